@@ -1,0 +1,1 @@
+"""What a mine does to a picture, with labels that follow."""

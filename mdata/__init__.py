@@ -1,0 +1,1 @@
+"""Curate, augment, split and score labelled mine photos."""

@@ -1,0 +1,83 @@
+"""Areas, overlaps and clipping of boxes and outlines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+
+from mdata.core.objects import Floats, Objects, Outline, Ring
+
+MIN_AREA_PX2 = 1e-6  # below this, a piece is rounding noise
+
+
+def box_ring(box_xyxy: Sequence[float]) -> Ring:
+    x0, y0, x1, y1 = box_xyxy
+    return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], dtype=float)
+
+
+def box_areas(boxes_xyxy: Floats) -> Floats:
+    return (boxes_xyxy[:, 2] - boxes_xyxy[:, 0]) * (boxes_xyxy[:, 3] - boxes_xyxy[:, 1])
+
+
+def box_ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    """Intersection over union of every pair: (first, second)."""
+    first, second = first_xyxy[:, None], second_xyxy[None]
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    shared = sides.clip(min=0).prod(axis=2)
+    union = box_areas(first_xyxy)[:, None] + box_areas(second_xyxy)[None] - shared
+    return shared / np.maximum(union, MIN_AREA_PX2)
+
+
+def ring_areas(points: Floats, lengths: Sequence[int]) -> Floats:
+    """The shoelace area of each ring in `points`. The lobes of a self-crossing ring offset each other."""
+    ends = np.cumsum(lengths)
+    starts = ends - lengths
+    following = np.roll(points, -1, axis=0)
+    following[ends - 1] = points[starts]
+    cross = points[:, 0] * following[:, 1] - points[:, 1] * following[:, 0]
+    return np.abs(np.add.reduceat(cross, starts)) / 2
+
+
+def areas_px2(objects: Objects) -> Floats:
+    """Each object's area: its outline's, or else its box's."""
+    areas = box_areas(objects.boxes_xyxy)
+    if any(objects.outlines):
+        owners = [row for row, outline in enumerate(objects.outlines) for _ in outline]
+        lengths = [len(ring) for outline in objects.outlines for ring in outline]
+        areas[owners] = 0
+        np.add.at(areas, owners, ring_areas(objects.points(), lengths))
+    return areas
+
+
+def to_region(outline: Outline) -> Any:
+    """The area that an outline covers as a valid shapely geometry, with slits opened into holes."""
+    parts = [shapely.Polygon(ring) for ring in outline if len(ring) >= 3]
+    valid = shapely.make_valid(np.array(parts, dtype=object), method="structure", keep_collapsed=False)
+    return valid[0] if len(valid) == 1 else shapely.union_all(valid)
+
+
+def from_region(region: Any) -> Outline:
+    """The outline of a shapely geometry's polygons; empty if it has no area."""
+    polygons = shapely.get_parts(shapely.get_parts(region))
+    return tuple(_slit_ring(polygon) for polygon in polygons if polygon.area > MIN_AREA_PX2)
+
+
+def clip_outline(outline: Outline, width: float, height: float) -> Outline:
+    """The part of an outline inside the frame. It may fall into more parts, or be empty."""
+    if all(ring.min() >= 0 and (ring <= (width, height)).all() for ring in outline):
+        return outline
+    return from_region(to_region(outline).intersection(shapely.box(0, 0, width, height)))
+
+
+def _slit_ring(polygon: Any) -> Ring:
+    """One ring that walks the shell and steps in and out of each hole along one line."""
+    if not polygon.interiors:
+        return np.array(polygon.exterior.coords)[:-1]
+    polygon = shapely.orient_polygons(polygon)  # holes run against the shell, so areas and fills subtract
+    ring = np.array(polygon.exterior.coords)[:-1]
+    for interior in polygon.interiors:
+        hole = np.array(interior.coords)
+        nearest = int(np.square(ring - hole[0]).sum(axis=1).argmin())
+        ring = np.concatenate([ring[: nearest + 1], hole, ring[nearest:]])
+    return ring

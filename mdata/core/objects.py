@@ -1,0 +1,165 @@
+"""The objects of one image: one column type for truth and predictions.
+
+Coordinates are continuous pixels of the upright image: (0, 0) is the top left corner of the first pixel
+and (width, height) the bottom right corner of the last.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdata.core.ids import stable_id
+
+Floats = NDArray[np.float64]
+Ring = Floats  # (points, 2) as x, y; not closed by a repeated point; a hole hangs on a zero-width slit
+Outline = tuple[Ring, ...]  # the parts of one object; empty for an object that has only a box
+
+IGNORE_LABEL = "__ignore__"  # an ignore region that belongs to no class
+STEPS_PER_PIXEL = 10_000  # coordinates are stored and compared to this precision
+NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
+
+# The attribute (of an object) or field (of a sample) in which a reader keeps, as JSON text, the keys of a
+# label file that mdata has no use for, so that an export can write them back.
+SOURCE_KEYS = "source_keys"
+
+
+def to_steps(coordinates: Floats) -> NDArray[np.int32]:
+    """Pixels as whole steps, which are equal after any trip through the store."""
+    return np.rint(coordinates * STEPS_PER_PIXEL).astype("<i4")
+
+
+def outline_box(outline: Outline) -> tuple[float, ...]:
+    """The tight box of an outline, as x0, y0, x1, y1."""
+    points = outline[0] if len(outline) == 1 else np.concatenate(outline)
+    return (*points.min(axis=0).tolist(), *points.max(axis=0).tolist())
+
+
+class Shape(NamedTuple):
+    """One row of `Objects`. Give a box or an outline; the box of an outline is computed."""
+
+    label: str
+    box_xyxy: Sequence[float] = ()
+    outline: Outline = ()
+    ignore: bool = False
+    score: float | None = None
+    id: str = ""
+    attributes: Mapping[str, Any] = NO_ATTRIBUTES
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Objects:
+    """Columns of equal length. Index with a mask or positions to filter, and iterate for `Shape` rows."""
+
+    labels: tuple[str, ...]
+    boxes_xyxy: Floats  # (n, 4); the tight box where there is an outline
+    outlines: tuple[Outline, ...]
+    ignore: NDArray[np.bool_]  # (n,); an ignore region is neither a target nor background
+    scores: Floats  # (n,); NaN where there is none, as in most truth
+    ids: tuple[str, ...]  # "" until the object is stored
+    attributes: tuple[Mapping[str, Any], ...]  # whatever else users and readers attach; never mutated
+
+    def __post_init__(self) -> None:
+        count = len(self.labels)
+        columns = (self.outlines, self.ignore, self.scores, self.ids, self.attributes)
+        if self.boxes_xyxy.shape != (count, 4) or any(len(column) != count for column in columns):
+            raise ValueError(f"every column of Objects must have {count} rows, as the labels do")
+
+    @classmethod
+    def of(cls, shapes: Iterable[Shape]) -> "Objects":
+        """Columns from rows."""
+        columns = tuple(zip(*shapes, strict=True)) or ((),) * len(Shape._fields)
+        labels, boxes, outlines, ignore, scores, ids, attributes = columns
+        return cls(
+            labels,
+            _tight_boxes(boxes, outlines),
+            outlines,
+            np.array(ignore, dtype=bool),
+            np.array(scores, dtype=float),
+            ids,
+            attributes,
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[Shape]:
+        scores = [None if score != score else score for score in self.scores.tolist()]
+        boxes, ignore = self.boxes_xyxy.tolist(), self.ignore.tolist()
+        return map(Shape, self.labels, boxes, self.outlines, ignore, scores, self.ids, self.attributes)
+
+    def __getitem__(self, index: NDArray[Any] | slice) -> "Objects":
+        rows = np.arange(len(self))[index].tolist()
+        return Objects(
+            tuple(self.labels[row] for row in rows),
+            self.boxes_xyxy[index],
+            tuple(self.outlines[row] for row in rows),
+            self.ignore[index],
+            self.scores[index],
+            tuple(self.ids[row] for row in rows),
+            tuple(self.attributes[row] for row in rows),
+        )
+
+    @property
+    def targets(self) -> "Objects":
+        """The objects that a detector should find: all but the ignore regions."""
+        return self[~self.ignore] if self.ignore.any() else self
+
+    def points(self) -> Floats:
+        """Every outline's points, ring after ring: (points, 2)."""
+        rings = [ring for outline in self.outlines for ring in outline]
+        return np.concatenate(rings) if rings else np.empty((0, 2))
+
+    def ring_lengths(self) -> list[list[int]]:
+        """Per object, how many of `points()` each of its rings has."""
+        return [[len(ring) for ring in outline] for outline in self.outlines]
+
+    def digest(self) -> str:
+        """Equal for equal labels, whatever their ids."""
+        return stable_id(
+            self.labels,
+            to_steps(self.boxes_xyxy).tobytes(),
+            to_steps(self.points()).tobytes() if any(self.outlines) else b"",
+            self.ring_lengths(),
+            self.ignore.tobytes(),
+            [sorted(attributes.items()) for attributes in self.attributes],
+        )
+
+    def with_ids(self, seed: str) -> "Objects":
+        """These objects, with an id made from `seed` for each that has none."""
+        if all(self.ids):
+            return self
+        prefix = stable_id(seed, self.ids)[:18]
+        return replace(self, ids=tuple(known or f"{prefix}{row:06x}" for row, known in enumerate(self.ids)))
+
+
+def split_outlines(points: Floats, ring_lengths: Iterable[Iterable[int]]) -> tuple[Outline, ...]:
+    """The inverse of `Objects.points` and `Objects.ring_lengths`, for work on all points at once."""
+    outlines, start = [], 0
+    for lengths in ring_lengths:
+        rings = []
+        for length in lengths:
+            rings.append(points[start : start + length])
+            start += length
+        outlines.append(tuple(rings))
+    return tuple(outlines)
+
+
+def _tight_boxes(boxes: Sequence[Sequence[float]], outlines: Sequence[Outline]) -> Floats:
+    outlined = [row for row, outline in enumerate(outlines) if outline]
+    if not outlined:
+        return np.array(boxes, dtype=float).reshape(-1, 4)
+    tight = np.array(
+        [(0, 0, 0, 0) if parts else box for box, parts in zip(boxes, outlines, strict=True)], float
+    )
+    points = np.concatenate([ring for row in outlined for ring in outlines[row]])
+    starts = np.cumsum([0] + [sum(map(len, outlines[row])) for row in outlined[:-1]])
+    tight[outlined, :2] = np.minimum.reduceat(points, starts)
+    tight[outlined, 2:] = np.maximum.reduceat(points, starts)
+    return tight
+
+
+NO_OBJECTS = Objects.of([])

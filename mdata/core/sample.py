@@ -1,0 +1,76 @@
+"""One image and all that is known about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mdata.core.ids import stable_id
+from mdata.core.objects import NO_ATTRIBUTES, Floats, Objects, to_steps
+
+SPLITS = ("train", "val", "test")
+
+
+class Mark(NamedTuple):
+    """A shape with no area, such as a line or a point. Kept and written back, never trained on."""
+
+    label: str
+    kind: str  # labelme's shape type
+    points: Floats  # (points, 2)
+    id: str = ""
+    attributes: Mapping[str, Any] = NO_ATTRIBUTES
+
+
+@dataclass(frozen=True, slots=True)
+class Lineage:
+    """How an augmented copy was made: enough to make it again, pixel for pixel."""
+
+    source_id: str
+    source_digest: str  # the source's `labels_digest()` when the copy's labels were derived
+    parameters: Mapping[str, Any]  # plain JSON values, written and read by mdata.augment alone
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Sample:
+    """An image with its labels. `objects` is None while it is unlabelled, and empty when confirmed empty."""
+
+    path: Path  # absolute
+    name: str  # as imported: the path below the imported folder, with forward slashes
+    width: int  # pixels, upright
+    height: int
+    objects: Objects | None = None
+    marks: tuple[Mark, ...] = ()
+    tags: tuple[str, ...] = ()
+    id: str = ""  # 24 hex digits; "" until the sample joins a project
+    number: int = 0  # the image's id in exports, from 1; never changed or used again
+    fold: int | None = None
+    family: str | None = None  # shared by images that must stay on one side of a split
+    lineage: Lineage | None = None  # None for an original
+    clip: str | None = None  # the video that a frame came from
+    time_s: float | None = None  # and its place there
+    fields: Mapping[str, Any] = field(default_factory=dict)  # users' own fields; never mutated
+
+    @property
+    def file_name(self) -> str:
+        """The file's name as imported, without folders."""
+        return self.name.rpartition("/")[2]
+
+    @property
+    def split(self) -> str | None:
+        """The published split, from the tags."""
+        return next((tag for tag in self.tags if tag in SPLITS), None)
+
+    @property
+    def is_original(self) -> bool:
+        return self.lineage is None
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.objects is not None
+
+    def labels_digest(self) -> str:
+        """Equal while the objects and marks are."""
+        marks = [
+            (m.label, m.kind, to_steps(m.points).tobytes(), sorted(m.attributes.items())) for m in self.marks
+        ]
+        return stable_id(None if self.objects is None else self.objects.digest(), marks)

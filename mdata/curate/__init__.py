@@ -1,0 +1,1 @@
+"""Families, folds and the audit."""

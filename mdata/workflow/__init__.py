@@ -1,0 +1,1 @@
+"""The steps that `mdata.Project` is made of."""

@@ -1,0 +1,1 @@
+"""Detectors and their training. No other package imports torch."""
