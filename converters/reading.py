@@ -1,12 +1,20 @@
 """What every reader is given and what it gives back."""
 
+import os
+import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import msgspec
+
+from mdata.core.errors import MdataError
+from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
 
 DEFAULT_ENCODING = "utf-8-sig"
+MAX_LABEL_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,7 @@ class ReadOptions:
     missing_labels: Literal["empty", "unlabelled"] | None = None  # YOLO: None follows the layout's convention
     frames_per_second: float = 1.0  # video
     keep_still_frames: bool = False  # video
+    reporter: Reporter = SILENT
 
 
 @dataclass(frozen=True)
@@ -32,8 +41,8 @@ class Problem:
 class Entry(NamedTuple):
     """One image that was read."""
 
-    # What identifies the image from one import to the next, always at or below the user's own path: the image
-    # file, or a name derived from the label file or video that holds it.
+    # What identifies the image from one import to the next: the user's image file, or a name beside the label
+    # file or video that holds it.
     key: Path
     label_file: Path | None
     sample: Sample  # with no id, number or object ids yet
@@ -45,3 +54,52 @@ class Reading:
     classes: list[str] = field(default_factory=list)  # those that a class file declares, in its order
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # remarks for the summary, such as an option worth knowing
+
+
+class LabelError(MdataError):
+    """A file cannot be read in full. Readers turn this into a rejection and go on with the other files."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def read_text(file: Path, encoding: str) -> str:
+    try:
+        with open(file, "rb") as stream:
+            if os.fstat(stream.fileno()).st_size > MAX_LABEL_BYTES:
+                raise LabelError(f"the file is larger than {MAX_LABEL_BYTES >> 20} MB; split it")
+            text = stream.read().decode(encoding)
+    except OSError as error:
+        raise LabelError(f"the file cannot be opened ({error.strerror})") from error
+    except UnicodeError as error:
+        raise LabelError(_wrong_encoding(encoding)) from error
+    if "\0" in text:
+        raise LabelError(_wrong_encoding(encoding))
+    return text
+
+
+def _wrong_encoding(encoding: str) -> str:
+    return (
+        f"the text is not {encoding.removesuffix('-sig')}. Run the same import again with `--encoding gb18030` "
+        "(Chinese Windows), `--encoding cp1252` (Western Windows) or `--encoding utf-16` (Notepad's Unicode)"
+    )
+
+
+def read_json(file: Path, encoding: str) -> Any:
+    text = read_text(file, encoding)
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError as error:
+        offset = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode()[: int(offset[1]) if offset else None].count(b"\n") + 1
+        raise LabelError(f"the JSON is broken or cut off: {error}", line) from error
+    except RecursionError as error:
+        raise LabelError("the JSON is nested too deeply to be a label file") from error
+
+
+def class_name(raw: object) -> str:
+    """A label as a class name. Spaces around it and the way its accents are encoded make no difference."""
+    if isinstance(raw, bool) or not isinstance(raw, str | int | float) or not str(raw).strip():
+        raise LabelError("the label is missing or empty")
+    return unicodedata.normalize("NFC", str(raw).strip())

@@ -29,6 +29,7 @@ class Dataset:
     class_changes: Mapping[str, str | None] = field(default_factory=dict)  # imported name -> name; None drops
     folding: Folding | None = None
     ledger: Mapping[Path, Imported] = field(default_factory=dict)  # by where the image was found
+    sources: tuple[Path, ...] = ()  # the folders and files that were imported
     last_image_number: int = 0
     last_class_number: int = 0
     field_schema: tuple[Mapping[str, Any], ...] = ()  # the store's declarations of users' own fields

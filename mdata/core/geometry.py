@@ -70,14 +70,15 @@ def clip_outline(outline: Outline, width: float, height: float) -> Outline:
     return from_region(to_region(outline).intersection(shapely.box(0, 0, width, height)))
 
 
+def join_rings(rings: Sequence[Ring]) -> Ring:
+    """One ring that walks the first and steps out to each of the others and back along one line."""
+    joined = rings[0]
+    for ring in rings[1:]:
+        nearest = int(np.square(joined - ring[0]).sum(axis=1).argmin())
+        joined = np.concatenate([joined[: nearest + 1], ring, ring[:1], joined[nearest:]])
+    return joined
+
+
 def _slit_ring(polygon: Any) -> Ring:
-    """One ring that walks the shell and steps in and out of each hole along one line."""
-    if not polygon.interiors:
-        return np.array(polygon.exterior.coords)[:-1]
     polygon = shapely.orient_polygons(polygon)  # holes run against the shell, so areas and fills subtract
-    ring = np.array(polygon.exterior.coords)[:-1]
-    for interior in polygon.interiors:
-        hole = np.array(interior.coords)
-        nearest = int(np.square(ring - hole[0]).sum(axis=1).argmin())
-        ring = np.concatenate([ring[: nearest + 1], hole, ring[nearest:]])
-    return ring
+    return join_rings([shapely.get_coordinates(ring)[:-1] for ring in (polygon.exterior, *polygon.interiors)])

@@ -1,47 +1,158 @@
 """The one image loader. Pixels are upright 8-bit RGB, (rows, columns, 3), whatever the file holds."""
 
 import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, UnidentifiedImageError
 
 from mdata.core.errors import MdataError
 from mdata.core.files import write_atomically
+from mdata.core.objects import Floats
 
 Pixels = NDArray[np.uint8]
 
+IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
+MAX_PIXELS = 170_000_000
 JPEG_QUALITY = 92
+
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
+_SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "BMP": ".bmp", "WEBP": ".webp", "TIFF": ".tif"}
+_ENDINGS = {".jpg": b"\xff\xd9", ".png": b"IEND\xaeB`\x82"}
+_REDUCED = {
+    1: 0,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
+_TOO_LARGE = f"the image has more than {MAX_PIXELS // 10**6} megapixels; cut it into tiles"
+
+# EXIF orientation -> what makes the stored pixels upright: swap the axes, then mirror x, then mirror y.
+_UPRIGHT = {
+    1: (False, False, False),
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
 
 
 class ImageError(MdataError):
     """An image that is missing, damaged or too large."""
 
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
 
-def image_size(path: Path) -> tuple[int, int]:
-    """The upright width and height, from the header."""
-    try:
-        with Image.open(path) as image:
-            return image.size[::-1] if image.getexif().get(0x0112, 1) > 4 else image.size
-    except OSError as error:
-        raise ImageError(f"{path}: {error}") from error
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
+
+
+class Header(NamedTuple):
+    width: int  # upright
+    height: int
+    orientation: int  # EXIF; 1 when the stored pixels are upright
+    suffix: str  # of the format that the file really has
+
+    def upright_points(self, stored_xy: Floats) -> Floats:
+        """Where points given on the stored pixels lie on the upright image."""
+        swap, *mirror = _UPRIGHT[self.orientation]
+        points = stored_xy[:, ::-1] if swap else stored_xy
+        return np.where(mirror, np.array([self.width, self.height]) - points, points)
+
+
+def read_header(path: Path, data: bytes | None = None) -> Header:
+    """The header of the file, or of `data` in its place. A file that was cut off is an error."""
+    with _opened(path, data) as (file, image):
+        header = _header(image)
+        file.seek(-8, os.SEEK_END)
+        if header.suffix not in _ENDINGS or not file.read().endswith(_ENDINGS[header.suffix]):
+            image.draft(None, (1, 1))  # cameras append data of their own, so only decoding can tell
+            image.load()
+        return header
 
 
 def load_image(path: Path, longest_side: int | None = None) -> Pixels:
     """The image's pixels, shrunk (never enlarged) to `longest_side` if that is given."""
-    try:
-        with Image.open(io.BytesIO(path.read_bytes())) as image:
-            if longest_side:
-                image.thumbnail((longest_side, longest_side), reducing_gap=1)
-            return np.array(ImageOps.exif_transpose(image).convert("RGB"))
-    except OSError as error:
-        raise ImageError(f"{path}: {error}") from error
+    with _opened(path) as (file, image):
+        header = _header(image)
+        shrink = max(1, max(image.size) / longest_side) if longest_side else 1
+        if header.suffix == ".jpg" and image.mode != "CMYK":
+            file.seek(0)
+            pixels = _decode_jpeg(file.read(), shrink)
+        else:
+            pixels = _to_rgb(image)
+    swap, mirror_x, mirror_y = _UPRIGHT[header.orientation]
+    if swap:
+        pixels = cv2.transpose(pixels)
+    pixels = pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
+    size = max(1, round(header.width / shrink)), max(1, round(header.height / shrink))
+    if size != pixels.shape[1::-1]:
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    return np.ascontiguousarray(pixels, dtype=np.uint8)
+
+
+def encode_image(pixels: Pixels, suffix: str) -> bytes:
+    quality = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)[1].tobytes()
 
 
 def save_image(path: Path, pixels: Pixels) -> None:
-    """Write a JPEG or a PNG, by the suffix."""
-    quality = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if path.suffix == ".jpg" else []
-    _, encoded = cv2.imencode(path.suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)
-    write_atomically(path, encoded.data)
+    write_atomically(path, encode_image(pixels, path.suffix))
+
+
+@contextmanager
+def _opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, Image.Image]]:
+    try:
+        with open(path, "rb") if data is None else io.BytesIO(data) as file:
+            image = Image.open(file, formats=_FORMATS)
+            if image.width * image.height > MAX_PIXELS:
+                raise ImageError(path, _TOO_LARGE)
+            yield file, image
+    except FileNotFoundError as error:
+        raise ImageError(path, "the image is missing; if it moved, run `mdata relink OLD NEW`") from error
+    except Image.DecompressionBombError as error:
+        raise ImageError(path, _TOO_LARGE) from error
+    except UnidentifiedImageError as error:
+        raise ImageError(path, "the image is damaged, or not a JPEG, PNG, BMP, WebP or TIFF") from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:  # all of which Pillow raises for damage
+        raise ImageError(path, f"the image cannot be read ({error})") from error
+
+
+def _header(image: Image.Image) -> Header:
+    # Pillow turns a TIFF upright by itself. The base method leaves out PNG's search behind the pixels.
+    exif = Image.Image.getexif(image) if "exif" in image.info and image.format != "TIFF" else {}
+    orientation = exif.get(0x0112, 1)
+    orientation = orientation if orientation in _UPRIGHT else 1
+    width, height = image.size[::-1] if orientation > 4 else image.size
+    return Header(width, height, orientation, _SUFFIXES[str(image.format)])
+
+
+def _decode_jpeg(data: bytes, shrink: float) -> NDArray:
+    reduced = _REDUCED[max(factor for factor in _REDUCED if factor <= shrink)]
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduced
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if pixels is None:
+        raise ValueError("its JPEG data is damaged")
+    return pixels
+
+
+def _to_rgb(image: Image.Image) -> NDArray:
+    if not image.mode.startswith(("I", "F")):
+        return np.array(image.convert("RGBA" if image.mode == "P" else "RGB"))[..., :3]
+    # A 16-bit file often holds a 10 or 12-bit sensor's values, which its high byte would show as black.
+    deep = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
+    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if deep.max() < 2**bits), deep.max())
+    return cv2.cvtColor(cv2.convertScaleAbs(deep, alpha=255 / float(white)), cv2.COLOR_GRAY2RGB)

@@ -6,7 +6,6 @@ and (width, height) the bottom right corner of the last.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ Outline = tuple[Ring, ...]  # the parts of one object; empty for an object that 
 
 IGNORE_LABEL = "__ignore__"  # an ignore region that belongs to no class
 STEPS_PER_PIXEL = 10_000  # coordinates are stored and compared to this precision
-NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
+NO_ATTRIBUTES: Mapping[str, Any] = {}
 
 # The attribute (of an object) or field (of a sample) in which a reader keeps, as JSON text, the keys of a
 # label file that mdata has no use for, so that an export can write them back.
@@ -152,9 +151,7 @@ def _tight_boxes(boxes: Sequence[Sequence[float]], outlines: Sequence[Outline]) 
     outlined = [row for row, outline in enumerate(outlines) if outline]
     if not outlined:
         return np.array(boxes, dtype=float).reshape(-1, 4)
-    tight = np.array(
-        [(0, 0, 0, 0) if parts else box for box, parts in zip(boxes, outlines, strict=True)], float
-    )
+    tight = np.array([(0, 0, 0, 0) if parts else box for box, parts in zip(boxes, outlines, strict=True)], float)
     points = np.concatenate([ring for row in outlined for ring in outlines[row]])
     starts = np.cumsum([0] + [sum(map(len, outlines[row])) for row in outlined[:-1]])
     tight[outlined, :2] = np.minimum.reduceat(points, starts)

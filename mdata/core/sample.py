@@ -70,7 +70,5 @@ class Sample:
 
     def labels_digest(self) -> str:
         """Equal while the objects and marks are."""
-        marks = [
-            (m.label, m.kind, to_steps(m.points).tobytes(), sorted(m.attributes.items())) for m in self.marks
-        ]
+        marks = [(m.label, m.kind, to_steps(m.points).tobytes(), sorted(m.attributes.items())) for m in self.marks]
         return stable_id(None if self.objects is None else self.objects.digest(), marks)

@@ -1,0 +1,204 @@
+"""COCO JSON: polygons, both kinds of RLE, boxes and crowds."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mdata.converters.folder import Folder, split_named
+from mdata.converters.intake import Intake, Labels
+from mdata.converters.reading import LabelError, Reading, ReadOptions, class_name, read_json
+from mdata.converters.repair import Place
+from mdata.converters.source_keys import keep, kept
+from mdata.converters.writing import DECIMALS_PX, Export, File, Item
+from mdata.core.geometry import areas_px2
+from mdata.core.images import Header, read_header
+from mdata.core.masks import outline_of_runs, runs_of_text
+from mdata.core.objects import IGNORE_LABEL, Outline, Shape
+
+_ANNOTATION_KEYS = {
+    "id",
+    "image_id",
+    "category_id",
+    "bbox",
+    "segmentation",
+    "area",
+    "iscrowd",
+    "any_class",
+    "score",
+}
+_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
+
+
+def read(folder: Folder, options: ReadOptions) -> Reading:
+    intake = Intake(folder, options)
+    classes: list[str] = []
+    found = False
+    for file in folder.with_suffix(".json"):
+        with intake.reading(file):
+            content = read_json(Path(file), options.encoding)
+            if isinstance(content, dict) and "images" in content and "categories" in content:
+                found = True
+                try:
+                    classes += _read_file(intake, file, content)
+                except _MALFORMED as error:
+                    raise LabelError(
+                        f"its images, annotations or categories are malformed ({_cause(error)})"
+                    ) from error
+            else:
+                intake.notes.append(f"{folder.name_of(file)} has no `images` or `categories` and was passed over.")
+    if found and not any(problem.rejected for problem in intake.problems):  # else any image may be a rejected file's
+        intake.add_unlabelled()
+    return intake.finish(classes)
+
+
+def _cause(error: Exception) -> str:
+    return f"no {error}" if isinstance(error, KeyError) else str(error)
+
+
+def _id(written: Any) -> str:
+    return str(written).removesuffix(".0")
+
+
+def _by_id(entries: Sequence[Any], what: str) -> dict[str, Any]:
+    table = {_id(entry["id"]): entry for entry in entries}
+    if len(table) < len(entries):
+        doubled = Counter(_id(entry["id"]) for entry in entries).most_common(1)[0][0]
+        raise LabelError(f"two {what} have the id {doubled}, so their annotations cannot be told apart")
+    return table
+
+
+def _read_file(intake: Intake, file: str, content: dict[str, Any]) -> list[str]:
+    categories, images = _by_id(content["categories"], "categories"), _by_id(content["images"], "images")
+    names = {key: class_name(category["name"]) for key, category in categories.items()}
+    annotations = defaultdict(list)
+    for annotation in content.get("annotations", ()):
+        annotations[_id(annotation["image_id"])].append(annotation)
+    for missing in annotations.keys() - images.keys():
+        intake.reject(file, f"annotations name the image id {missing}, which the file does not list")
+    used = {_id(annotation.get("category_id")) for listed in annotations.values() for annotation in listed}
+    parents = {category.get("supercategory") for key, category in categories.items() if key != "0"}
+    if "0" in names and "0" not in used and names["0"] in parents:
+        del names["0"]  # Roboflow's name for the whole set
+    file_split = split_named(re.split(r"[\W_]+", Path(file).stem))
+    for key, entry in intake.options.reporter.track(images.items(), "Reading COCO", len(images)):
+        with intake.reading(file):
+            image = intake.folder.listed_image(file, str(entry["file_name"]))
+            if image is None:
+                raise LabelError(f"the image {entry['file_name']} is not beside it, nor in a folder nearby")
+            header, tags = read_header(Path(image)), split_named([str(entry.get("split"))]) or file_split
+            if "annotations" not in content:
+                intake.add_bare(image, tags=tags)
+                continue
+            try:
+                intake.add(file, image, _labels(entry, annotations[key], names, header), header, tags)
+            except LabelError as error:
+                intake.leave_out(image)
+                raise LabelError(f"{entry['file_name']}: {error}") from error
+    return [name for name in names.values() if name != IGNORE_LABEL]
+
+
+def _labels(entry: dict[str, Any], annotations: list[Any], names: Mapping[str, str], header: Header) -> Labels:
+    labels = Labels(declared_size=(float(entry.get("width") or 0), float(entry.get("height") or 0)))
+    for annotation in annotations:
+        place = Place(name=f"annotation {annotation.get('id')}")
+        try:
+            labels.add(_shape(annotation, names, header), place)
+        except _MALFORMED as error:
+            raise LabelError(place.describe(f"it is malformed ({_cause(error)})")) from error
+    return labels
+
+
+def _shape(annotation: dict[str, Any], names: Mapping[str, str], header: Header) -> Shape:
+    if _id(annotation["category_id"]) not in names:
+        raise ValueError(f"the category {annotation['category_id']} is not listed")
+    label = IGNORE_LABEL if annotation.get("any_class") else names[_id(annotation["category_id"])]
+    outline = _outline(annotation.get("segmentation"), header)
+    x, y, width, height = (0, 0, 0, 0) if outline else map(float, annotation["bbox"])
+    if width < 0 or height < 0:
+        raise ValueError("the box has a negative width or height")
+    ignore = label == IGNORE_LABEL or bool(int(annotation.get("iscrowd") or 0))
+    score = None if annotation.get("score") is None else float(annotation["score"])
+    others = {key: value for key, value in annotation.items() if key not in _ANNOTATION_KEYS}
+    return Shape(label, (x, y, x + width, y + height), outline, ignore, score, attributes=keep("coco", others))
+
+
+def _outline(segmentation: Any, header: Header) -> Outline:
+    if not segmentation:
+        return ()
+    if isinstance(segmentation, dict):
+        (rows, columns), runs = segmentation["size"], segmentation["counts"]
+        runs = runs_of_text(runs) if isinstance(runs, str) else np.array(runs, dtype=np.int64)
+        if sorted((rows, columns)) != sorted(header[:2]) or runs.sum() > rows * columns or (runs < 0).any():
+            raise ValueError("its RLE does not fit the image")
+        return outline_of_runs(runs, rows)
+    parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    rings = (np.array(part, dtype=float).reshape(-1, 2) for part in parts)
+    return tuple(ring for ring in rings if len(ring) >= 3)
+
+
+def write(export: Export) -> Iterator[File]:
+    for split in ("train", "val") if export.for_fold else (None,):
+        folder = f"{split}/" if split else ""
+        items = [item for item in export.items if split in (None, item.split)]
+        yield from ((f"{folder}images/{item.image_name}", item.sample) for item in items)
+        yield f"{folder}annotations.json", _file(items, export)
+
+
+def _file(items: list[Item], export: Export) -> bytes:
+    classes = export.classes or {IGNORE_LABEL: 1}
+    ids = count(1)  # pycocotools takes a match with id 0 for a miss
+    annotations = [
+        msgspec.Raw(msgspec.json.encode({"id": next(ids), **annotation}))  # text takes a tenth of lists' memory
+        for item in items
+        for annotation in _annotations(item, classes, export.boxes_only)
+    ]
+    images = [
+        {
+            "id": item.sample.number,
+            "file_name": item.image_name,
+            "width": item.sample.width,
+            "height": item.sample.height,
+            "original_name": item.sample.file_name,
+            "fold": item.sample.fold,
+            "augmented_from": export.numbers[item.sample.lineage.source_id] if item.sample.lineage else None,
+            "split": item.split,
+        }
+        for item in items
+    ]
+    categories = [{"id": number, "name": name, "supercategory": ""} for name, number in classes.items()]
+    content = {
+        "info": {},
+        "licenses": [],
+        "categories": categories,
+        "images": images,
+        "annotations": annotations,
+    }
+    # Escaped, because pycocotools opens the file in the Windows code page.
+    text = msgspec.json.encode(content).decode()
+    return re.sub(r"[^\x00-\x7f]+", lambda match: json.dumps(match[0])[1:-1], text).encode()
+
+
+def _annotations(item: Item, classes: Mapping[str, int], boxes_only: bool) -> Iterator[dict[str, Any]]:
+    objects = item.sample.objects
+    if not objects:
+        return
+    for shape, area in zip(objects, areas_px2(objects).tolist(), strict=True):
+        x0, y0, x1, y1 = shape.box_xyxy
+        yield {
+            "image_id": item.sample.number,
+            "category_id": classes.get(shape.label) or next(iter(classes.values())),
+            "bbox": [round(value, DECIMALS_PX) for value in (x0, y0, x1 - x0, y1 - y0)],
+            "area": round((x1 - x0) * (y1 - y0) if boxes_only else area, DECIMALS_PX),
+            "segmentation": [] if boxes_only else [r.round(DECIMALS_PX).ravel().tolist() for r in shape.outline],
+            "iscrowd": int(shape.ignore),
+            **({"any_class": True} if shape.label == IGNORE_LABEL else {}),
+            **({} if shape.score is None else {"score": shape.score}),
+            **(kept("coco", shape.attributes) or {}),
+        }

@@ -1,0 +1,72 @@
+"""Shapes as a file gave them, made fit to store, with an account of every change."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mdata.converters.reading import LabelError
+from mdata.core.geometry import MIN_AREA_PX2, areas_px2, clip_outline, to_region
+from mdata.core.objects import Objects, Shape
+
+MAX_POINTS = 150_000  # per image; with its predictions, an image must fit MongoDB's 16 MB document
+MAX_OBJECTS = 20_000
+_ROUNDING_PX = 0.05  # an overshoot this small is the file's rounding, and not worth a line
+
+
+class Place(NamedTuple):
+    """Where a shape stands in its file."""
+
+    line: int | None = None
+    name: str = ""  # such as "shape 3", in formats without meaningful lines
+
+    def describe(self, message: str) -> str:
+        return f"{self.name}: {message}" if self.name else message
+
+
+def repair(
+    shapes: Sequence[Shape], places: Sequence[Place], width: int, height: int
+) -> tuple[Objects, list[tuple[Place, str]]]:
+    """The objects inside the frame, and what was clipped or dropped."""
+    objects = Objects.of(shapes)
+    outlined = any(objects.outlines)
+    if len(objects) > MAX_OBJECTS or (outlined and sum(map(sum, objects.ring_lengths())) > MAX_POINTS):
+        raise LabelError(f"one image may have {MAX_OBJECTS:,} objects and {MAX_POINTS:,} points; cut it into tiles")
+    with np.errstate(all="ignore"):
+        areas = areas_px2(objects).tolist() if outlined else None
+    kept: list[Shape] = []
+    repairs: list[tuple[Place, str]] = []
+    seen = set()
+    changed = False
+    for row, (shape, place, box) in enumerate(zip(shapes, places, objects.boxes_xyxy.tolist(), strict=True)):
+        x0, y0, x1, y1 = box
+        if not math.isfinite(x0 + y0 + x1 + y1) or max(-x0, -y0, x1, y1) > 1e9:
+            raise LabelError(place.describe("a coordinate is not a usable number"), place.line)
+        identity = (shape.label, shape.ignore, x0, y0, x1, y1, *(ring.tobytes() for ring in shape.outline))
+        overshoot = max(-x0, -y0, x1 - width, y1 - height)
+        area = areas[row] if areas else (x1 - x0) * (y1 - y0)
+        if area <= MIN_AREA_PX2 and not (shape.outline and to_region(shape.outline).area > MIN_AREA_PX2):
+            repairs.append((place, "dropped: it has no area"))
+        elif identity in seen:
+            repairs.append((place, "dropped: an exact duplicate"))
+        elif overshoot <= 0:
+            kept.append(shape)
+        elif clipped := _clip(shape, width, height):
+            kept.append(clipped)
+            changed = True
+            if overshoot > _ROUNDING_PX:
+                repairs.append((place, "clipped to the image"))
+        else:
+            repairs.append((place, "dropped: it lies outside the image"))
+        seen.add(identity)
+    return (Objects.of(kept) if changed or repairs else objects), repairs
+
+
+def _clip(shape: Shape, width: int, height: int) -> Shape | None:
+    if shape.outline:
+        outline = clip_outline(shape.outline, width, height)
+        return shape._replace(outline=outline) if outline else None
+    x0, y0, x1, y1 = shape.box_xyxy
+    x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
+    return shape._replace(box_xyxy=(x0, y0, x1, y1)) if x1 > x0 and y1 > y0 else None

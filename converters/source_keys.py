@@ -1,0 +1,21 @@
+"""Keys of a label file that mdata has no use for, kept so that an export to that format writes them back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from mdata.core.objects import NO_ATTRIBUTES, SOURCE_KEYS
+
+
+def keep(format_name: str, keys: Any) -> Mapping[str, Any]:
+    """Attributes or fields that hold `keys`. As text, so that a key such as `$ne` means nothing to MongoDB."""
+    return {SOURCE_KEYS: msgspec.json.encode({format_name: keys}).decode()} if keys else NO_ATTRIBUTES
+
+
+def kept(format_name: str, attributes: Mapping[str, Any]) -> Any:
+    """What `keep` was given, or None."""
+    try:
+        return msgspec.json.decode(attributes.get(SOURCE_KEYS) or "{}", type=dict).get(format_name)
+    except msgspec.DecodeError:  # the App lets users type in any attribute
+        return None

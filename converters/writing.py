@@ -1,0 +1,120 @@
+"""What every writer is given, and the one place where an export touches the disk."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from mdata.core.errors import MdataError
+from mdata.core.files import write_atomically
+from mdata.core.images import encode_image, load_image, read_header
+from mdata.core.progress import SILENT, Reporter
+from mdata.core.sample import Sample
+
+MANIFEST = ".mdata-export.json"
+MANIFEST_FORMAT = 1
+DECIMALS_PX = 4
+
+File = tuple[str, bytes | Sample]  # a path below the export, and its content or the image to put there
+
+
+class Item(NamedTuple):
+    sample: Sample
+    split: str | None
+    stem: str  # unique in the export, whatever the letter case
+
+    @property
+    def image_name(self) -> str:
+        return self.stem + self.sample.path.suffix
+
+
+@dataclass(frozen=True)
+class Export:
+    samples: Sequence[tuple[Sample, str | None]]  # each with the split that it is written to
+    classes: Mapping[str, int]
+    numbers: Mapping[str, int] = field(default_factory=dict)  # of all the project's samples, by id
+    for_fold: bool = False
+    boxes_only: bool = False
+    notes: list[str] = field(default_factory=list)  # a writer adds what its format cannot hold
+
+    @cached_property
+    def items(self) -> list[Item]:
+        stems = [sample.file_name.rpartition(".")[0] or sample.file_name for sample, _ in self.samples]
+        uses = Counter(stem.casefold() for stem in stems)
+        items = []
+        for (sample, split), stem in zip(self.samples, stems, strict=True):
+            if uses[stem.casefold()] > 1 or stem.casefold() == "classes":  # classes.txt is no label file
+                while (stem := f"{stem}_{sample.number}").casefold() in uses:
+                    pass
+            items.append(Item(sample, split, stem))
+        return items
+
+
+class _Manifest(msgspec.Struct):
+    format: int
+    files: list[str]
+    finished: bool
+
+
+def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Reporter = SILENT) -> None:
+    """Write `files` below `out`, in the place of an earlier export there and of nothing else."""
+    contents = dict(files)
+    prefix = os.path.join(out, "")
+    earlier = _earlier_files(out)
+    if out.exists():
+        for name in contents.keys() - earlier:
+            if os.path.lexists(prefix + name):
+                raise MdataError(f"{prefix + name} exists and mdata did not write it. Export to a new folder.")
+    _write_manifest(out, [*earlier, *contents], finished=False)
+    for name in earlier:  # left in place, one fold's val images would stay among the next one's train images
+        Path(prefix + name).unlink(missing_ok=True)
+    for folder in {name.rpartition("/")[0] for name in contents}:
+        os.makedirs(prefix + folder, exist_ok=True)
+    for name, content in reporter.track(contents.items(), "Writing", len(contents)):
+        if link and isinstance(content, Sample):
+            _link(content.path, prefix + name)
+        else:
+            data = _upright_bytes(content.path) if isinstance(content, Sample) else content
+            with open(prefix + name, "wb", buffering=0) as file:
+                file.write(data)
+    _write_manifest(out, list(contents), finished=True)
+
+
+def _write_manifest(out: Path, files: list[str], *, finished: bool) -> None:
+    write_atomically(out / MANIFEST, msgspec.json.encode(_Manifest(MANIFEST_FORMAT, files, finished)))
+
+
+def _earlier_files(out: Path) -> set[str]:
+    if not (out / MANIFEST).exists():
+        return set()
+    try:
+        manifest = msgspec.json.decode((out / MANIFEST).read_bytes(), type=_Manifest)
+    except msgspec.DecodeError as error:
+        raise MdataError(f"{out / MANIFEST} is damaged. Export to a new folder.") from error
+    written_ns = (out / MANIFEST).stat().st_mtime_ns
+    prefix = os.path.join(os.path.abspath(out), "")
+    names = {name for name in manifest.files if os.path.abspath(prefix + name).startswith(prefix)}
+    for name in names if manifest.finished else ():
+        if os.path.lexists(prefix + name) and os.lstat(prefix + name).st_mtime_ns > written_ns:
+            raise MdataError(f"{prefix + name} was changed after the last export. Export to a new folder.")
+    return names
+
+
+def _link(image: Path, target: str) -> None:
+    if not os.path.exists(image):
+        read_header(image)  # raises the usual message
+    if os.name == "nt":  # where symbolic links need an administrator
+        os.link(image, target)
+    else:
+        os.symlink(image, target)
+
+
+def _upright_bytes(image: Path) -> bytes:
+    """The file as it is, unless EXIF turns it: many trainers ignore EXIF, and the labels are upright."""
+    header = read_header(image)
+    return image.read_bytes() if header.orientation == 1 else encode_image(load_image(image), header.suffix)
