@@ -147,7 +147,7 @@ def _take_shape(
         return
     identity: object = place if shape.get("group_id") in (None, "") else (label, str(shape["group_id"]))
     if strip_numbers and (match := _NUMBERED.fullmatch(label)):
-        identity, label = (label, str(shape.get("group_id"))), match[1]
+        label = match[1]  # a number typed twice is more often a slip than one object in two parts
     ignore = label == IGNORE_LABEL
     if ignore and shape.get("ignored_label"):
         label = class_name(shape["ignored_label"])
@@ -193,10 +193,11 @@ def write(export: Export) -> Iterator[File]:
         folder = f"{item.split}/" if item.split else ""
         yield folder + item.image_name, item.sample
         if item.sample.is_labelled or item.sample.marks:
-            yield f"{folder}{item.stem}.json", msgspec.json.encode(_content(item, export.boxes_only))
+            yield f"{folder}{item.stem}.json", encode(item, export.boxes_only)
 
 
-def _content(item: Item, boxes_only: bool) -> dict[str, Any]:
+def encode(item: Item, boxes_only: bool = False) -> bytes:
+    """One image's labelme file."""
     sample = item.sample
     objects = [(shape, kept("labelme", shape.attributes) or [{}]) for shape in sample.objects or ()]
     known_groups = {str(keys[0].get("group_id")) for _, keys in objects}
@@ -215,7 +216,7 @@ def _content(item: Item, boxes_only: bool) -> dict[str, Any]:
             part_keys = keys[min(index, len(keys) - 1)] | own
             shapes.append(_shape(label, "rectangle" if as_box else "polygon", part, part_keys))
     shapes += [_shape(m.label, m.kind, m.points, (kept("labelme", m.attributes) or [{}])[0]) for m in sample.marks]
-    return {
+    content = {
         "version": "5.5.0",
         "flags": {},
         **(kept("labelme", sample.fields) or {}),
@@ -225,6 +226,7 @@ def _content(item: Item, boxes_only: bool) -> dict[str, Any]:
         "imageHeight": sample.height,
         "imageWidth": sample.width,
     }
+    return msgspec.json.encode(content)
 
 
 def _shape(label: str, kind: str, points: Floats, keys: Mapping[str, Any]) -> dict[str, Any]:

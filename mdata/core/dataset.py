@@ -14,7 +14,7 @@ class Imported(NamedTuple):
     """A line of the import ledger: what an image's labels were when they were last taken from a file."""
 
     sample_id: str
-    label_file: Path | None
+    label_file: str  # "" if there was none
     encoding: str
     file_digest: str  # of the labels as the file had them
     stored_digest: str  # of the labels as they were stored, after class renames
@@ -28,7 +28,7 @@ class Dataset:
     classes: Mapping[str, int] = field(default_factory=dict)  # in order; name -> its lasting id, from 1
     class_changes: Mapping[str, str | None] = field(default_factory=dict)  # imported name -> name; None drops
     folding: Folding | None = None
-    ledger: Mapping[Path, Imported] = field(default_factory=dict)  # by where the image was found
+    ledger: Mapping[str, Imported] = field(default_factory=dict)  # by the path where the image was found
     sources: tuple[Path, ...] = ()  # the folders and files that were imported
     last_image_number: int = 0
     last_class_number: int = 0
@@ -42,6 +42,10 @@ class Dataset:
     def labelled_originals(self) -> tuple[Sample, ...]:
         """The images that can be scored: no copies, none unlabelled."""
         return tuple(sample for sample in self.samples if sample.is_original and sample.is_labelled)
+
+    def source_of(self, sample: Sample) -> Sample:
+        """The original that `sample` is a copy of, or `sample` itself."""
+        return self.by_id[sample.lineage.source_id] if sample.lineage else sample
 
     def updated(self, samples: Iterable[Sample]) -> "Dataset":
         """With `samples` in the place of those that have their ids, and the others of them at the end."""

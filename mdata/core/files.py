@@ -4,6 +4,8 @@ import os
 import uuid
 from pathlib import Path
 
+from mdata.core.errors import MdataError
+
 PROJECT_FILE = "mdata.toml"
 WORK_FOLDER = "mdata-work"
 
@@ -21,3 +23,9 @@ def write_atomically(path: Path, data: bytes | memoryview, *, durable: bool = Fa
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_format(found: object, supported: int, what: object) -> None:
+    """Refuse what a later release stored, rather than misread it."""
+    if not isinstance(found, int) or found > supported:
+        raise MdataError(f"{what} has format {found}, and this mdata reads up to {supported}. Upgrade mdata.")

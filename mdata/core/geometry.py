@@ -20,11 +20,17 @@ def box_areas(boxes_xyxy: Floats) -> Floats:
     return (boxes_xyxy[:, 2] - boxes_xyxy[:, 0]) * (boxes_xyxy[:, 3] - boxes_xyxy[:, 1])
 
 
+def shared_areas(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    """The area that boxes have in common; the two arrays broadcast."""
+    sides = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:]) - np.maximum(
+        first_xyxy[..., :2], second_xyxy[..., :2]
+    )
+    return np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
+
+
 def box_ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     """Intersection over union of every pair: (first, second)."""
-    first, second = first_xyxy[:, None], second_xyxy[None]
-    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
-    shared = sides.clip(min=0).prod(axis=2)
+    shared = shared_areas(first_xyxy[:, None], second_xyxy[None])
     union = box_areas(first_xyxy)[:, None] + box_areas(second_xyxy)[None] - shared
     return shared / np.maximum(union, MIN_AREA_PX2)
 

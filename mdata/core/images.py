@@ -21,6 +21,7 @@ Pixels = NDArray[np.uint8]
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
 MAX_PIXELS = 170_000_000
+MAX_SIDE_PX = 200_000
 JPEG_QUALITY = 92
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
@@ -32,7 +33,9 @@ _REDUCED = {
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
-_TOO_LARGE = f"the image has more than {MAX_PIXELS // 10**6} megapixels; cut it into tiles"
+_TOO_LARGE = (
+    f"the image has more than {MAX_PIXELS // 10**6} megapixels or {MAX_SIDE_PX:,} pixels a side; cut it into tiles"
+)
 
 # EXIF orientation -> what makes the stored pixels upright: swap the axes, then mirror x, then mirror y.
 _UPRIGHT = {
@@ -118,7 +121,7 @@ def _opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, I
     try:
         with open(path, "rb") if data is None else io.BytesIO(data) as file:
             image = Image.open(file, formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
+            if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE_PX:
                 raise ImageError(path, _TOO_LARGE)
             yield file, image
     except FileNotFoundError as error:

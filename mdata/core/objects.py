@@ -31,6 +31,10 @@ def to_steps(coordinates: Floats) -> NDArray[np.int32]:
     return np.rint(coordinates * STEPS_PER_PIXEL).astype("<i4")
 
 
+def from_steps(steps: bytes) -> Floats:
+    return np.frombuffer(steps, "<i4") / STEPS_PER_PIXEL
+
+
 def outline_box(outline: Outline) -> tuple[float, ...]:
     """The tight box of an outline, as x0, y0, x1, y1."""
     points = outline[0] if len(outline) == 1 else np.concatenate(outline)
@@ -106,6 +110,10 @@ class Objects:
     def targets(self) -> "Objects":
         """The objects that a detector should find: all but the ignore regions."""
         return self[~self.ignore] if self.ignore.any() else self
+
+    def ignoring(self, which: NDArray[np.bool_]) -> "Objects":
+        """With the objects that `which` marks turned into ignore regions."""
+        return replace(self, ignore=self.ignore | which)
 
     def points(self) -> Floats:
         """Every outline's points, ring after ring: (points, 2)."""

@@ -1,0 +1,133 @@
+"""Stored copies: planned from seeds, so that each can be made again and never needs to be made twice."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdata.augment.effects import EFFECTS, spoil, stream
+from mdata.augment.geometry import Placement
+from mdata.augment.recipe import Recipe
+from mdata.augment.visibility import hidden
+from mdata.core.dataset import Dataset
+from mdata.core.errors import MdataError
+from mdata.core.ids import stable_id
+from mdata.core.images import ImageError, Pixels, encode_image, load_image, save_image
+from mdata.core.objects import NO_OBJECTS
+from mdata.core.parallel import map_threads
+from mdata.core.progress import Reporter
+from mdata.core.sample import Lineage, Sample
+
+TAG = "augmented"
+_FORMAT = 1  # of a copy's parameters
+_SPARE_BYTES = 200 << 20  # for the database and the snapshots
+
+
+def plan_copy(source: Sample, recipe: Recipe, seed: int, index: int, folder: Path) -> Sample:
+    """A copy with all its random choices made, but neither pixels nor labels yet."""
+    id_ = stable_id(source.id, sorted(recipe.items()), seed, index)
+    own_seed = int(id_[:13], 16)
+    severities = {name: round(stream(own_seed, f"{name} severity").uniform(*ends), 4) for name, ends in recipe.items()}
+    targets = (source.objects or NO_OBJECTS).targets
+    bare_boxes = targets.boxes_xyxy[np.array([not outline for outline in targets.outlines], dtype=bool)]
+    placed = Placement.draw(source.width, source.height, severities, bare_boxes, stream(own_seed, "geometry"))
+    geometry = {"turn_deg": placed.turn_deg, "mirror": placed.mirror, "flip": placed.flip}
+    parameters = {"format": _FORMAT, "seed": own_seed, "severities": severities, "geometry": geometry}
+    name = f"{source.name.rpartition('.')[0]}_aug{id_[:8]}.jpg"
+    path = folder / id_[:2] / f"{id_}.jpg"
+    return Sample(path, name, *placed.size, tags=(TAG,), id=id_, lineage=Lineage(source.id, "", parameters))
+
+
+def render(copy: Sample, source: Sample, pixels: Pixels) -> tuple[Sample, Pixels]:
+    """The copy with its labels, and its pixels, from the source's pixels."""
+    parameters = _parameters(copy)
+    clean = _placement(copy, source).pixels(pixels)
+    spoiled = spoil(clean, parameters["severities"], parameters["seed"])
+    return _labelled(copy, source, clean, spoiled), spoiled
+
+
+def make_copies(
+    copies: Sequence[Sample], dataset: Dataset, reporter: Reporter, workers: int | None = None
+) -> Iterator[Sample]:
+    """Write the planned copies' images and give them their labels. Images left by an interrupted run are used."""
+
+    def make(copy: Sample) -> Sample:
+        source = dataset.source_of(copy)
+        if copy.path.exists():
+            return relabel(copy, source)
+        made, pixels = render(copy, source, _source_pixels(source))
+        save_image(copy.path, pixels)
+        return made
+
+    return reporter.track(map_threads(make, copies, workers), "Making copies", len(copies))
+
+
+def remake(copies: Sequence[Sample], dataset: Dataset, reporter: Reporter) -> None:
+    """Make the images of stored copies again, as far as their sources are there."""
+    possible = [copy for copy in copies if dataset.source_of(copy).path.exists()]
+    if possible:
+        reporter.say(f"Making {len(possible)} copies again from their seeds.")
+        for _ in make_copies(possible, dataset, reporter):
+            pass
+
+
+def relabel(copy: Sample, source: Sample) -> Sample:
+    """The copy with labels that follow the source's present ones."""
+    if source.objects and not EFFECTS.keys().isdisjoint(_parameters(copy)["severities"]):
+        with suppress(ImageError):  # labels must follow even while images are away; nothing is then judged hidden
+            clean = _placement(copy, source).pixels(_source_pixels(source))
+            if copy.path.exists():
+                return _labelled(copy, source, clean, load_image(copy.path))
+            return render(copy, source, _source_pixels(source))[0]
+    return _labelled(copy, source, None, None)
+
+
+def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporter: Reporter) -> None:
+    """Say how much room the copies need, judged from a few of them, and refuse if it is not there."""
+    missing = [copy for copy in copies if not copy.path.exists()]
+    if not missing:
+        return
+
+    def size(copy: Sample) -> int:
+        source = dataset.source_of(copy)
+        return len(encode_image(render(copy, source, _source_pixels(source))[1], ".jpg"))
+
+    tried = missing[:: max(25, len(missing) // 8)]
+    bytes_per_pixel = sum(map_threads(size, tried)) / sum(copy.width * copy.height for copy in tried)
+    needed = 1.2 * bytes_per_pixel * sum(copy.width * copy.height for copy in missing)
+    free = shutil.disk_usage(folder).free
+    need = f"{len(missing):,} copies need about {max(1, needed / 1e6):,.0f} MB"
+    if needed + _SPARE_BYTES > free:
+        raise MdataError(
+            f"{need}, and {folder} has {free / 1e6:,.0f} MB free. Free some space or ask for fewer --copies."
+        )
+    reporter.say(f"{need} ({free / 1e9:,.1f} GB free).")
+
+
+def _source_pixels(source: Sample) -> Pixels:
+    pixels = load_image(source.path)
+    if pixels.shape[:2] != (source.height, source.width):
+        raise ImageError(source.path, f"the image is no longer {source.width}x{source.height}; import its folder again")
+    return pixels
+
+
+def _parameters(copy: Sample) -> Mapping[str, Any]:
+    assert copy.lineage is not None
+    return copy.lineage.parameters
+
+
+def _placement(copy: Sample, source: Sample) -> Placement:
+    return Placement(source.width, source.height, **_parameters(copy)["geometry"])
+
+
+def _labelled(copy: Sample, source: Sample, clean: Pixels | None, spoiled: Pixels | None) -> Sample:
+    placement = _placement(copy, source)
+    objects = source.objects and placement.objects(source.objects)
+    if objects and clean is not None and spoiled is not None and spoiled is not clean and spoiled.shape == clean.shape:
+        objects = objects.ignoring(hidden(clean, spoiled, objects.boxes_xyxy))
+    lineage = Lineage(source.id, source.labels_digest(), _parameters(copy))
+    return replace(copy, objects=objects, marks=placement.marks(source.marks), lineage=lineage)
