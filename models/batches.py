@@ -1,0 +1,103 @@
+"""Training batches: decoded once at the size needed, then mirrored, scaled and cut to tiles at random."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mdata.core.geometry import box_areas
+from mdata.core.images import Pixels, load_image
+from mdata.core.masks import mask_of_outline
+from mdata.core.objects import NO_OBJECTS, Floats
+from mdata.core.sample import Sample
+from mdata.models.config import ModelConfig
+from mdata.models.detector import Target
+
+PADDING = 114  # mid grey, which the backbone's normalisation brings near zero
+
+_CACHE_BYTES = 1 << 30
+_MASK_CELLS = 32
+_LOG_SCALE_JITTER = 0.2
+_LOG_GAIN_JITTER = 0.15
+_MIN_VISIBLE = 0.3  # an object that a tile shows less of is an ignore region
+
+
+class _Prepared(NamedTuple):
+    pixels: Pixels
+    boxes_xyxy: Floats  # in those pixels
+    classes: NDArray[np.int64]  # -1 for an ignore region
+    masks: NDArray[np.uint8]
+
+
+class Batches:
+    """An endless, seeded stream of (pixels, targets) in which every image comes once an epoch."""
+
+    def __init__(self, samples: Sequence[Sample], config: ModelConfig, *, masks: bool, upside_down: bool) -> None:
+        self.samples, self.config, self.upside_down = samples, config, upside_down
+        self.mask_cells = _MASK_CELLS if masks else 1
+        self.rng = np.random.default_rng(config.seed)
+        self._cache: dict[int, _Prepared] = {}
+        self._cached_bytes = 0
+
+    def __iter__(self) -> Iterator[tuple[Tensor, list[Target]]]:
+        order = self._order()
+        while True:
+            tiles, targets = zip(
+                *(self._tile(self._prepared(row)) for row in islice(order, self.config.batch_size)), strict=True
+            )
+            yield torch.from_numpy(np.stack(tiles)).permute(0, 3, 1, 2), list(targets)
+
+    def _order(self) -> Iterator[int]:
+        while True:
+            yield from self.rng.permutation(len(self.samples)).tolist()
+
+    def _prepared(self, row: int) -> _Prepared:
+        if row in self._cache:
+            return self._cache[row]
+        sample = self.samples[row]
+        objects, pixels = sample.objects or NO_OBJECTS, load_image(sample.path, self.config.longest_side_px)
+        masks = np.zeros((len(objects), self.mask_cells, self.mask_cells), np.uint8)
+        for mask, shape in zip(masks, objects, strict=True):
+            mask[:] = mask_of_outline(shape.outline, shape.box_xyxy, self.mask_cells)
+        classes = np.array([-1 if s.ignore else self.config.classes.index(s.label) for s in objects], dtype=np.int64)
+        scale = np.tile([pixels.shape[1] / sample.width, pixels.shape[0] / sample.height], 2)
+        prepared = _Prepared(pixels, objects.boxes_xyxy * scale, classes, masks)
+        if self._cached_bytes < _CACHE_BYTES:
+            self._cache[row] = prepared
+            self._cached_bytes += pixels.nbytes + masks.nbytes
+        return prepared
+
+    def _tile(self, image: _Prepared) -> tuple[Pixels, Target]:
+        scale, shift = self._placement(image)
+        # OpenCV counts from pixel centres and our coordinates from corners.
+        matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
+        pixels = cv2.warpAffine(image.pixels, matrix, self.config.tile_px, borderValue=(PADDING,) * 3)
+        pixels = cv2.convertScaleAbs(pixels, alpha=np.exp(self.rng.uniform(-_LOG_GAIN_JITTER, _LOG_GAIN_JITTER)))
+        frames = image.boxes_xyxy * np.tile(scale, 2) + np.tile(shift, 2)
+        whole = np.sort(frames.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        boxes = whole.clip(0, np.tile(self.config.tile_px, 2))
+        visible = box_areas(boxes) / np.maximum(box_areas(whole), 1e-6)
+        shown = (image.classes >= 0) & (visible >= _MIN_VISIBLE)
+        floats = (boxes[shown], boxes[~shown & (visible > 0)], image.masks[shown] / np.float32(255), frames[shown])
+        targets, regions, masks, mask_frames = (torch.from_numpy(column).float() for column in floats)
+        return np.asarray(pixels, np.uint8), Target(
+            targets, torch.from_numpy(image.classes[shown]), regions, masks, mask_frames
+        )
+
+    def _placement(self, image: _Prepared) -> tuple[Floats, Floats]:
+        """tile = image * scale + shift, for x and y. A negative scale mirrors."""
+        rng, tile = self.rng, np.array(self.config.tile_px)
+        scale = np.exp(rng.uniform(-_LOG_SCALE_JITTER, _LOG_SCALE_JITTER)) * np.ones(2)
+        spare = tile - np.array(image.pixels.shape[1::-1]) * scale
+        shift = spare * rng.random(2)
+        if len(image.boxes_xyxy) and (spare < -tile / 2).any() and rng.random() < 0.7:
+            # Most tiles of a large photo would show bare belt, so most are put around an object.
+            centre = rng.choice(image.boxes_xyxy).reshape(2, 2).mean(axis=0) * scale
+            shift = (tile * rng.uniform(0.2, 0.8, 2) - centre).clip(np.minimum(spare, 0), np.maximum(spare, 0))
+        mirror = rng.random(2) < (0.5, 0.5 if self.upside_down else 0)
+        return np.where(mirror, -scale, scale), np.where(mirror, tile - shift, shift)

@@ -1,0 +1,92 @@
+"""Anchors, and the box arithmetic and losses that the detectors share."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import box_area
+
+from mdata.models.config import STRIDES
+
+LevelAnchors = tuple[tuple[tuple[float, float], ...], ...]  # per level, the widths and heights in each cell
+
+_POSITIVES = 9  # anchors that learn each object
+
+
+class Anchors(NamedTuple):
+    """One row for each anchor of each cell, in the order of `flatten_levels`."""
+
+    centres: Tensor  # (anchors, 2)
+    sizes: Tensor  # (anchors, 2)
+    strides: Tensor  # (anchors, 1)
+
+    def boxes(self, offsets: Tensor) -> Tensor:
+        """(..., anchors, 4) network outputs as boxes: a shift of the centre and the log of a stretch."""
+        return shifted(self.centres, self.sizes, offsets * 0.5)
+
+
+@lru_cache(maxsize=8)
+def anchor_grid(height: int, width: int, sizes: LevelAnchors, device: torch.device) -> Anchors:
+    rows = []
+    for stride, level in zip(STRIDES, sizes, strict=True):
+        cells = torch.cartesian_prod(torch.arange(height // stride), torch.arange(width // stride)).flip(1)
+        centres = ((cells + 0.5) * stride).repeat_interleave(len(level), dim=0)
+        rows.append(
+            torch.cat([centres, torch.tensor(level).repeat(len(cells), 1), torch.full((len(centres), 1), stride)], 1)
+        )
+    return Anchors(*torch.cat(rows).to(device).split(2, dim=1))
+
+
+def flatten_levels(maps: list[Tensor], values: int) -> Tensor:
+    """(batch, anchors * values, rows, columns) maps -> (batch, all anchors, values), in float32."""
+    return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, values) for level in maps], dim=1).float()
+
+
+def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+
+
+def shifted(centres: Tensor, sizes: Tensor, offsets: Tensor) -> Tensor:
+    middle, half = centres + offsets[..., :2] * sizes, sizes * offsets[..., 2:].clamp(-4, 4).exp() / 2
+    return torch.cat([middle - half, middle + half], dim=-1)
+
+
+def overlap(first: Tensor, second: Tensor) -> Tensor:
+    """The area that boxes share; the two broadcast."""
+    sides = (torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])).clamp(
+        min=0
+    )
+    return sides[..., 0] * sides[..., 1]
+
+
+def paired_iou(first: Tensor, second: Tensor) -> Tensor:
+    shared = overlap(first, second)
+    return shared / (box_area(first) + box_area(second) - shared).clamp(min=1e-6)
+
+
+def inside_regions(boxes: Tensor, regions: Tensor) -> Tensor:
+    """Which boxes lie mostly within one of the regions."""
+    return (overlap(boxes[:, None], regions[None]) > 0.5 * box_area(boxes)[:, None]).any(dim=1)
+
+
+@torch.no_grad()
+def assign(anchors: Anchors, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """The anchors that learn an object, and which: those nearest to it in place and in shape.
+
+    Nearness is relative, so that an object smaller than a cell or thinner than any anchor still gets its share.
+    """
+    centres, sizes = centres_and_sizes(boxes[:, None])
+    away = ((anchors.centres - centres) / torch.maximum(sizes, anchors.strides)).square().sum(dim=2)
+    misfit = (anchors.sizes.log() - sizes.clamp(min=1).log()).square().sum(dim=2)
+    cost = 4 * away + misfit + 100 * (away > 0.51)  # (objects, anchors); the last term keeps to the object
+    nearest = cost.topk(min(_POSITIVES, cost.shape[1]), dim=1, largest=False)
+    rows = nearest.indices[nearest.values < nearest.values[:, :1] + 3].unique()
+    return rows, cost[:, rows].argmin(dim=0) if len(boxes) else rows
+
+
+def focal_loss(logits: Tensor, wanted: Tensor, alpha: float, gamma: float) -> Tensor:
+    """`-alpha (1 - p)^gamma log p` with alpha on every term, extended to targets between 0 and 1."""
+    cross_entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+    return alpha * (logits.sigmoid() - wanted).abs().clamp(min=1e-8).pow(gamma) * cross_entropy

@@ -1,0 +1,53 @@
+"""The contract between the training loop and a detector. Boxes are x0, y0, x1, y1 in input pixels."""
+
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torchvision.ops import batched_nms
+
+MIN_SCORE = 0.02
+
+
+class Target(NamedTuple):
+    """What one training image holds."""
+
+    boxes: Tensor  # (objects, 4)
+    classes: Tensor  # (objects,)
+    ignore_boxes: Tensor  # (regions, 4): neither objects nor background
+    masks: Tensor  # (objects, cells, cells), 0 to 1; all 0 for an object that has only a box
+    mask_frames: Tensor  # (objects, 4): what each mask spans; a mirrored frame runs from right to left
+
+    def to(self, device: torch.device) -> "Target":
+        return Target(*(column.to(device) for column in self))
+
+
+class Found(NamedTuple):
+    """What a detector sees in one image, best first."""
+
+    boxes: Tensor
+    classes: Tensor
+    scores: Tensor
+    mask_logits: Tensor | None = None  # (objects, cells, cells), each over its box
+
+
+class Detector(nn.Module):
+    """Both methods take (batch, 3, height, width) pixels of 0 to 255, the sides being multiples of 32."""
+
+    draws_outlines: ClassVar[bool] = False
+    trains_upside_down: ClassVar[bool] = False
+
+    def losses(self, pixels: Tensor, targets: list[Target]) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def detect(self, pixels: Tensor) -> list[Found]:
+        raise NotImplementedError
+
+
+def best_apart(boxes: Tensor, class_scores: Tensor, limit: int) -> Found:
+    """Non-maximum suppression within each class, of (n, 4) boxes with (n, classes) scores."""
+    scores, flat = class_scores.flatten().topk(min(10 * limit, class_scores.numel()))
+    scores, flat = scores[scores > MIN_SCORE], flat[scores > MIN_SCORE]
+    rows, classes = flat // class_scores.shape[1], flat % class_scores.shape[1]
+    kept = batched_nms(boxes[rows], scores, classes, 0.5)[:limit]
+    return Found(boxes[rows[kept]], classes[kept], scores[kept])
