@@ -1,0 +1,169 @@
+"""One project's dataset in FiftyOne's database, read and written in bulk."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from bson import ObjectId
+from pymongo import DeleteOne, IndexModel, InsertOne, UpdateOne
+from pymongo.database import Database
+from pymongo.errors import DuplicateKeyError
+
+from mdata.core.dataset import Dataset
+from mdata.core.files import check_format
+from mdata.core.objects import Objects
+from mdata.core.progress import SILENT, Reporter
+from mdata.core.sample import Sample
+from mdata.store import schema
+from mdata.store.connection import Document
+from mdata.store.documents import BOOKKEEPING, read_sample, sample_document
+from mdata.store.polylines import objects_document
+
+FORMAT = 1
+_OWNERS = "mdata_owners"  # apart from the dataset's record, which FiftyOne copies when it clones
+_OBJECTS_PER_WRITE = 3000  # as Python lists, outlines take fifteen times the memory of arrays
+
+Write = InsertOne[Document] | UpdateOne | DeleteOne
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Which project a dataset belongs to, and where in that project's history it stands."""
+
+    project_id: str
+    host: str
+    root: str
+    snapshot: str | None = None
+    pending: str | None = None  # the snapshot that a write in progress leads to
+    format: int = FORMAT
+
+
+class StoredDataset:
+    def __init__(self, database: Database[Document], dataset_id: ObjectId, collection: str) -> None:
+        self.database, self.id = database, dataset_id
+        self.samples = database[collection]
+
+    @classmethod
+    def find(cls, database: Database[Document], name: str) -> "StoredDataset | None":
+        record = database.datasets.find_one({"$or": [{"name": name}, {"slug": schema.slug(name)}]})
+        return cls(database, record["_id"], record["sample_collection_name"]) if record else None
+
+    @classmethod
+    def create(cls, database: Database[Document], name: str, owner: Owner) -> "StoredDataset | None":
+        """A new, empty dataset; None if the name is taken."""
+        if cls.find(database, name):
+            return None
+        record = schema.dataset_record(ObjectId(), name)
+        stored = cls(database, record["_id"], record["sample_collection_name"])
+        stored.set_owner(owner)
+        database.datasets.create_index("name", unique=True, background=False)
+        try:
+            database.datasets.insert_one(record)
+        except DuplicateKeyError:  # another project took it this instant
+            database[_OWNERS].delete_one({"_id": stored.id})
+            return None
+        return stored
+
+    def owner(self) -> Owner | None:
+        if (record := self.database[_OWNERS].find_one({"_id": self.id}, {"_id": False})) is None:
+            return None
+        check_format(record["format"], FORMAT, "The project's dataset in FiftyOne")
+        return Owner(**record)
+
+    def set_owner(self, owner: Owner) -> None:
+        self.database[_OWNERS].replace_one({"_id": self.id}, asdict(owner), upsert=True)
+
+    def read(self, state: Dataset) -> Dataset:
+        """`state` with the samples and users' fields that are stored now, App edits and all."""
+        declared = self._record()["sample_fields"]
+        unread = dict.fromkeys([*BOOKKEEPING, *schema.run_fields(declared)], False)
+        samples = [read_sample(document) for document in self.samples.find({}, unread, batch_size=200)]
+        samples.sort(key=lambda sample: sample.number or float("inf"))
+        return replace(state, samples=tuple(samples), field_schema=schema.users_fields(declared))
+
+    def write(self, before: Dataset, after: Dataset, reporter: Reporter = SILENT) -> None:
+        """Write only what differs, field by field, so that edits made meanwhile in the App survive."""
+        self._declare(before, after)
+        self._bulk((DeleteOne({"_id": ObjectId(id_)}), 0) for id_ in before.by_id if id_ not in after.by_id)
+        changed = [sample for sample in after.samples if sample is not before.by_id.get(sample.id)]
+        self._bulk(self._changes(before, reporter.track(changed, "Storing")))
+        if not before.samples:
+            self.samples.create_indexes([IndexModel(key) for key in ("filepath", "created_at", "last_modified_at")])
+
+    def write_predictions(
+        self, field: str, run_name: str, samples: Mapping[str, Sample], found: Mapping[str, Objects]
+    ) -> None:
+        def updates() -> Iterator[tuple[Write, int]]:
+            for id_ in found.keys() & samples.keys():
+                document = objects_document(found[id_].with_ids(field + id_), (samples[id_].width, samples[id_].height))
+                yield UpdateOne({"_id": ObjectId(id_)}, {"$set": {field: document}}), len(found[id_])
+
+        declaration = schema.polylines_field(field, {"shape": "String"}, info={schema.RUN_KEY: run_name})
+        self.database.datasets.update_one(
+            {"_id": self.id, "sample_fields.name": {"$ne": field}}, {"$push": {"sample_fields": declaration}}
+        )
+        self._bulk(updates())
+
+    def count_with(self, field: str) -> int:
+        return self.samples.count_documents({field: {"$ne": None}})
+
+    def mend_count(self) -> None:
+        """After a kill of mongod its estimate, which FiftyOne shows as the dataset's length, can be wrong."""
+        if self.samples.estimated_document_count() != self.samples.count_documents({}):
+            self.database.validate_collection(self.samples)
+
+    def _record(self) -> Document:
+        return self.database.datasets.find_one({"_id": self.id}) or {"sample_fields": []}
+
+    def _declare(self, before: Dataset, after: Dataset) -> None:
+        record = self._record()
+        changes: dict[str, Any] = {"last_modified_at": schema.now()}
+        if before.field_schema != after.field_schema:
+            replaced = {field["name"] for field in (*before.field_schema, *after.field_schema)}
+            others = [field for field in record["sample_fields"] if field["name"] not in replaced]
+            changes["sample_fields"] = [*others, *after.field_schema]
+        if record.get("classes", {}).get(schema.TRUTH) != list(after.classes):
+            editor = record.get("label_schemas", {}).get(schema.TRUTH, {})
+            attributes = {"attributes": editor["attributes"]} if "attributes" in editor else {}  # users may add some
+            changes[f"label_schemas.{schema.TRUTH}"] = schema.editor_schema(list(after.classes)) | attributes
+            changes[f"classes.{schema.TRUTH}"] = list(after.classes)
+        self.database.datasets.update_one({"_id": self.id}, {"$set": changes})
+
+    def _changes(self, before: Dataset, samples: Iterable[Sample]) -> Iterator[tuple[Write, int]]:
+        now = schema.now()
+        bookkeeping = {"_media_type": "image", "_dataset_id": self.id, "created_at": now, "last_modified_at": now}
+        for sample in samples:
+            old = before.by_id.get(sample.id)
+            if old is None:
+                order = {"_rand": 0.999 + int(sample.id[:8], 16) / 16**8 / 1000}  # FiftyOne shuffles by it
+                yield InsertOne(sample_document(sample) | bookkeeping | order), len(sample.objects or ())
+            elif update := _update(old, sample):
+                update.setdefault("$set", {})["last_modified_at"] = now
+                yield UpdateOne({"_id": ObjectId(sample.id)}, update), len(sample.objects or ())
+
+    def _bulk(self, writes: Iterable[tuple[Write, int]]) -> None:
+        batch, load = [], 0
+        for write, objects in writes:
+            batch.append(write)
+            load += objects + 1
+            if load >= _OBJECTS_PER_WRITE:
+                self.samples.bulk_write(batch)
+                batch, load = [], 0
+        if batch:
+            self.samples.bulk_write(batch)
+
+
+def _update(old: Sample, new: Sample) -> Document:
+    if old.objects is new.objects and old.marks is new.marks and (old.width, old.height) == (new.width, new.height):
+        old, new = replace(old, objects=None, marks=()), replace(new, objects=None, marks=())  # the costly part
+    was, becomes = sample_document(old), sample_document(new)
+    keys = {key for key in was.keys() | becomes.keys() if was.get(key) != becomes.get(key)}
+    if keys & {schema.TRUTH, schema.MARKS}:  # a line drawn in the App lies in the one and is read as the other
+        keys |= {schema.TRUTH, schema.MARKS}
+    if not old.number:  # added through FiftyOne, perhaps with no size or one that ignores EXIF
+        keys |= {"metadata", "original_path"}
+    update = {
+        "$set": {key: becomes[key] for key in keys & becomes.keys()},
+        "$unset": dict.fromkeys(keys - becomes.keys(), ""),
+    }
+    return {operator: values for operator, values in update.items() if values}

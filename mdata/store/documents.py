@@ -1,0 +1,68 @@
+"""A sample as the document that FiftyOne keeps for it."""
+
+from pathlib import Path
+
+import msgspec
+from bson import ObjectId
+
+from mdata.core.images import read_header
+from mdata.core.sample import Lineage, Sample
+from mdata.store.connection import Document
+from mdata.store.polylines import marks_document, objects_document, read_mark, read_objects
+from mdata.store.schema import MARKS, TRUTH
+
+# What FiftyOne adds to every document, and mdata never reads.
+BOOKKEEPING = ("_media_type", "_rand", "_dataset_id", "created_at", "last_modified_at")
+
+
+def sample_document(sample: Sample) -> Document:
+    """Without the bookkeeping, and without keys that have no value."""
+    size, lineage = (sample.width, sample.height), sample.lineage
+    document = {
+        "_id": ObjectId(sample.id),
+        "filepath": str(sample.path),
+        "tags": list(sample.tags),
+        "metadata": {"_cls": "ImageMetadata", "width": sample.width, "height": sample.height},
+        TRUTH: None if sample.objects is None else objects_document(sample.objects, size),
+        MARKS: marks_document(sample.marks, size) if sample.marks else None,
+        "original_path": sample.name,
+        "image_id": sample.number or None,
+        "fold": sample.fold,
+        "family": sample.family,
+        "augmented_from": lineage and lineage.source_id,
+        "augmentation": lineage
+        and msgspec.json.encode({**lineage.parameters, "labels": lineage.source_digest}).decode(),
+        "clip": sample.clip,
+        "time_s": sample.time_s,
+        **sample.fields,
+    }
+    return {key: value for key, value in document.items() if value is not None}
+
+
+def read_sample(document: Document) -> Sample:
+    """Takes `document` apart. It may be one that a user added through FiftyOne, with little more than a path."""
+    path = Path(document.pop("filepath"))
+    metadata = document.pop("metadata", None) or {}
+    number = document.pop("image_id", None) or 0
+    size = (metadata.get("width"), metadata.get("height")) if number else (None, None)
+    size = size if all(size) else read_header(path)[:2]
+    truth, marks = document.pop(TRUTH, None), document.pop(MARKS, None) or {}
+    objects, lines = read_objects(truth.get("polylines") or [], size) if truth else (None, [])
+    source_id, made = document.pop("augmented_from", None), document.pop("augmentation", None)
+    parameters = msgspec.json.decode(made) if made else {}
+    return Sample(
+        path,
+        document.pop("original_path", None) or path.name,
+        *size,
+        objects=objects,
+        marks=tuple(read_mark(polyline, size) for polyline in (marks.get("polylines") or []) + lines),
+        tags=tuple(document.pop("tags", None) or ()),
+        id=str(document.pop("_id")),
+        number=number,
+        fold=document.pop("fold", None),
+        family=document.pop("family", None),
+        lineage=Lineage(source_id, parameters.pop("labels", ""), parameters) if source_id else None,
+        clip=document.pop("clip", None),
+        time_s=document.pop("time_s", None),
+        fields={key: value for key, value in document.items() if value is not None},
+    )

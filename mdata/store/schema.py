@@ -1,0 +1,133 @@
+"""A FiftyOne dataset's own record, as its SDK would write it. The tests compare the two."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from bson import ObjectId
+
+from mdata.core.objects import SOURCE_KEYS
+from mdata.store.connection import Document, fiftyone_version
+
+TRUTH = "ground_truth"
+MARKS = "marks"
+RUN_KEY = "mdata_run"  # in the `info` of a field of predictions
+
+_FIELDS = "fiftyone.core.fields."
+_PLAIN_FIELDS = {
+    "original_path": ("String", "The image's path below the folder that it was imported from"),
+    "image_id": ("Int", "The image's id in exports"),
+    "fold": ("Int", "The fold in which the image is held out"),
+    "family": ("String", "Shared by images that must stay on one side of a split"),
+    "augmented_from": ("String", "The id of the original that this is a copy of"),
+    "augmentation": ("String", "How the copy was made"),
+    "clip": ("String", "The video that the frame came from"),
+    "time_s": ("Float", "The frame's time in its video"),
+    SOURCE_KEYS: ("String", "Other keys of the label file, kept for export"),
+}
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def slug(name: str) -> str:
+    """FiftyOne's form of a name for addresses; two names with one slug cannot both exist."""
+    return re.sub(r"[ +_.-]+", "-", re.sub(r"[^A-Za-z0-9 +_.-]", "", name)).strip("-").lower()
+
+
+def _field(name: str, kind: str, **settings: Any) -> Document:
+    declared = {
+        "name": name,
+        "ftype": f"{_FIELDS}{kind}Field",
+        "embedded_doc_type": None,
+        "subfield": None,
+        "fields": [],
+    }
+    return (
+        declared
+        | {"db_field": "_id" if name == "id" else name, "description": None, "info": None, "read_only": False}
+        | settings
+    )
+
+
+def _identity() -> list[Document]:
+    return [_field("id", "ObjectId"), _field("tags", "List", subfield=f"{_FIELDS}StringField")]
+
+
+def polylines_field(name: str, own_attributes: Mapping[str, str], **settings: Any) -> Document:
+    nested = f"{_FIELDS}EmbeddedDocumentField"
+    plain = {"label": "String", "points": "PolylinePoints", "confidence": "Float", "index": "Int"}
+    attributes = [
+        *_identity(),
+        _field("attributes", "Dict", embedded_doc_type="fiftyone.core.labels.Attribute", subfield=nested),
+        *(
+            _field(key, kind)
+            for key, kind in {**plain, "closed": "Boolean", "filled": "Boolean", **own_attributes}.items()
+        ),
+    ]
+    listed = _field(
+        "polylines", "List", embedded_doc_type="fiftyone.core.labels.Polyline", subfield=nested, fields=attributes
+    )
+    return _field(
+        name, "EmbeddedDocument", embedded_doc_type="fiftyone.core.labels.Polylines", fields=[listed], **settings
+    )
+
+
+def own_fields() -> list[Document]:
+    sizes = {"size_bytes": "Int", "mime_type": "String", "width": "Int", "height": "Int", "num_channels": "Int"}
+    metadata = [_field(name, kind) for name, kind in sizes.items()]
+    return [
+        *_identity(),
+        _field("filepath", "String"),
+        _field(
+            "metadata", "EmbeddedDocument", embedded_doc_type="fiftyone.core.metadata.ImageMetadata", fields=metadata
+        ),
+        _field("created_at", "DateTime", read_only=True),
+        _field("last_modified_at", "DateTime", read_only=True),
+        _field("_media_type", "String"),
+        _field("_rand", "Float"),
+        _field("_dataset_id", "ObjectId"),
+        polylines_field(TRUTH, {"shape": "String", "ignore": "Boolean"}),
+        polylines_field(MARKS, {"shape": "String"}, description="Lines and points: kept for export, never trained on"),
+        *(_field(name, kind, description=text) for name, (kind, text) in _PLAIN_FIELDS.items()),
+    ]
+
+
+_OWN_NAMES = frozenset(field["name"] for field in own_fields())
+
+
+def run_fields(declared: Iterable[Document]) -> list[str]:
+    return [field["name"] for field in declared if RUN_KEY in (field.get("info") or {})]
+
+
+def users_fields(declared: Sequence[Document]) -> tuple[Document, ...]:
+    ours = _OWN_NAMES.union(run_fields(declared))
+    return tuple(sorted((field for field in declared if field["name"] not in ours), key=lambda field: field["name"]))
+
+
+def dataset_record(dataset_id: ObjectId, name: str) -> Document:
+    return {
+        "_id": dataset_id,
+        "name": name,
+        "slug": slug(name),
+        "version": fiftyone_version(),
+        "created_at": now(),
+        "last_modified_at": now(),
+        "sample_collection_name": f"samples.{dataset_id}",
+        "persistent": True,
+        "media_type": "image",
+        "sample_fields": own_fields(),
+        "app_config": {"color_scheme": {"_id": ObjectId(), "color_by": "value", "opacity": 0.25}},
+        "active_label_schemas": [TRUTH],  # which switches on the App's editor
+        "label_schemas": {TRUTH: editor_schema([])},
+        **{key: [] for key in ("tags", "default_classes", "frame_fields", "saved_views", "workspaces")},
+        **{key: {} for key in ("info", "classes", "annotation_runs", "brain_methods", "evaluations", "runs")},
+    }
+
+
+def editor_schema(classes: Sequence[str]) -> Document:
+    ignore = {"name": "ignore", "type": "bool", "component": "toggle"}
+    choice = {"classes": list(classes), "component": "dropdown"} if classes else {"component": "text"}
+    return {"type": "polylines", "attributes": [ignore], **choice}

@@ -1,0 +1,138 @@
+"""Starts or joins FiftyOne's database service, in a way that plain FiftyOne can join too.
+
+A bare mongod would lock plain FiftyOne out of its folder. FiftyOne's own wrapper lets any number of processes share
+one mongod and stops it after the last of them. It needs nothing of FiftyOne but one small module, so it runs here
+under an empty stand-in for the package, which saves seconds.
+"""
+
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from filelock import FileLock
+
+from mdata.core.errors import MdataError
+from mdata.core.progress import SILENT, Reporter
+from mdata.store.mongod import find_mongod, provide_mongod
+from mdata.store.settings import database_settings, fiftyone_folder
+
+_SERVICE_ARGUMENTS = ["--51-service", "db", "--multi"]
+_STAND_IN = (
+    "import runpy, sys, types; folder = sys.argv.pop(1); "
+    "sys.modules['fiftyone'] = types.ModuleType('fiftyone'); sys.modules['fiftyone'].__path__ = [folder]; "
+    "runpy.run_path(folder + '/service/main.py', run_name='__main__')"
+)
+_PATIENCE_S = 180  # recovery after a power cut can take minutes
+
+_lock = threading.Lock()
+_joined: dict[Path, tuple[psutil.Process, int]] = {}  # database folder -> its mongod and port
+_started: list[subprocess.Popen[bytes]] = []  # a wrapper takes its closed input as our exit
+
+
+def start_early() -> None:
+    """Let mongod start while the caller imports its libraries. `local_port` reports whatever goes wrong."""
+
+    def start() -> None:
+        with suppress(MdataError, OSError):
+            settings = database_settings()
+            if not settings.uri and find_mongod(settings.folder):
+                local_port(settings.folder, SILENT)
+
+    threading.Thread(target=start, daemon=True).start()
+
+
+def local_port(folder: Path, reporter: Reporter) -> int:
+    """The loopback port of a mongod on `folder` that stays up as long as this process does."""
+    with _lock:
+        if folder not in _joined or not _is_alive(_joined[folder][0]):
+            (folder / "log").mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / "mdata-start.lock"):  # of two starts at once, one would fail
+                _joined[folder] = _join_or_start(folder, reporter)
+        return _joined[folder][1]
+
+
+def _join_or_start(folder: Path, reporter: Reporter) -> tuple[psutil.Process, int]:
+    deadline = time.monotonic() + _PATIENCE_S
+    while running := _running_mongod(folder):
+        with suppress(psutil.Error, OSError, EOFError):  # it is just starting or stopping
+            if (port := _listening_port(running)) and _join(running):
+                return running, port
+        _pause(deadline, folder)
+    wrapper = _start(provide_mongod(folder, reporter), folder)
+    while wrapper.poll() is None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(wrapper.pid).children(recursive=True):
+                if _serves(child.cmdline(), folder) and (port := _listening_port(child)):
+                    return child, port
+        _pause(deadline, folder)
+    if _running_mongod(folder):  # plain FiftyOne started one at the same moment
+        return _join_or_start(folder, reporter)
+    raise MdataError(f"mongod would not start on {folder}. Its reasons are in {folder / 'log'}; see `mdata doctor`.")
+
+
+def _start(mongod: Path, folder: Path) -> subprocess.Popen[bytes]:
+    log = folder / "log" / "mongo.log"
+    log.unlink(missing_ok=True)  # mongod would keep a dated copy from every start
+    command = [str(mongod), "--dbpath", str(folder), "--logpath", str(log), "--port", "0"]
+    command += [] if os.name == "nt" else ["--nounixsocket"]
+    with (folder / "log" / "service.log").open("wb") as output:
+        wrapper = subprocess.Popen(
+            [sys.executable, "-P", "-c", _STAND_IN, str(fiftyone_folder()), *_SERVICE_ARGUMENTS, *command],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            cwd=folder,
+            env=os.environ | {"FIFTYONE_DISABLE_SERVICES": "1"},
+        )
+    _started.append(wrapper)
+    return wrapper
+
+
+def _join(mongod: psutil.Process) -> bool:
+    """Become a client of the mongod's wrapper. False if the mongod is on its way out."""
+    wrapper = mongod.parent()
+    if wrapper is None or _SERVICE_ARGUMENTS[0] not in wrapper.cmdline():
+        command = mongod.cmdline()
+        orphaned = ("--port", "0") in zip(command, command[1:], strict=False)  # else the user runs it by hand
+        if orphaned and not any(connection.raddr for connection in mongod.net_connections("tcp")):
+            mongod.terminate()  # its wrapper was killed, and nothing else would ever stop it
+            return False
+        return True
+    with socket.create_connection(("127.0.0.1", _listening_port(wrapper) or 0), timeout=5) as connection:
+        connection.sendall(pickle.dumps(("register", os.getpid())))
+        return pickle.load(connection.makefile("rb")) is True
+
+
+def _running_mongod(folder: Path) -> psutil.Process | None:
+    """FiftyOne joins any service of the user; we take only the one on our folder."""
+    processes = psutil.process_iter(["cmdline"])
+    return next((process for process in processes if _serves(process.info["cmdline"] or [], folder)), None)
+
+
+def _serves(command: list[str], folder: Path) -> bool:
+    if "--dbpath" not in command[:-1] or not os.path.basename(command[0]).startswith("mongod"):
+        return False
+    return os.path.realpath(command[command.index("--dbpath") + 1]) == os.path.realpath(folder)
+
+
+def _listening_port(process: psutil.Process) -> int | None:
+    return next((c.laddr.port for c in process.net_connections("tcp4") if c.status == psutil.CONN_LISTEN), None)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _pause(deadline: float, folder: Path) -> None:
+    if time.monotonic() > deadline:
+        raise MdataError(f"The mongod on {folder} does not answer. Its log is in {folder / 'log'}.")
+    time.sleep(0.01)

@@ -1,0 +1,60 @@
+"""Renaming, merging and dropping classes. Each is remembered, and applied to later imports."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mdata.core.dataset import Dataset
+from mdata.core.errors import MdataError, UsageError
+from mdata.core.objects import IGNORE_LABEL
+from mdata.core.sample import Sample
+
+ClassChanges = Mapping[str, str | None]  # a name -> its new name, or None to drop it
+
+
+def renaming(dataset: Dataset, old: str, new: str) -> ClassChanges:
+    if new.strip() in dataset.classes:
+        raise MdataError(f"There is already a class {new!r}. To join the two, use `mdata classes merge`.")
+    return merging([old], new)
+
+
+def merging(names: Sequence[str], into: str) -> ClassChanges:
+    if not into.strip() or into == IGNORE_LABEL:
+        raise UsageError(f"{into!r} cannot be the name of a class.")
+    return dict.fromkeys(names, into.strip())
+
+
+def change_classes(dataset: Dataset, changes: ClassChanges) -> Dataset:
+    if unknown := [name for name in changes if name not in dataset.classes]:
+        raise MdataError(f"There is no class {unknown[0]!r}. The classes are: {', '.join(dataset.classes)}.")
+    changes = {old: new for old, new in changes.items() if old != new}
+    classes: dict[str, int] = {}
+    for name, number in dataset.classes.items():
+        new = changes.get(name, name)
+        if new is not None and (name not in changes or new not in dataset.classes):
+            classes.setdefault(new, number)
+    remembered = {**changes, **{old: new and changes.get(new, new) for old, new in dataset.class_changes.items()}}
+    changed = {s.id: new_sample for s in dataset.samples if (new_sample := apply_changes(s, changes)) is not s}
+    # Labels that were in step with their file or their source still are, though their digests have changed.
+    digests = {(id_, dataset.by_id[id_].labels_digest()): sample.labels_digest() for id_, sample in changed.items()}
+    ledger = {
+        key: line._replace(stored_digest=digests.get((line.sample_id, line.stored_digest), line.stored_digest))
+        for key, line in dataset.ledger.items()
+    }
+    samples = []
+    for sample in dataset.updated(changed.values()).samples:
+        if (lineage := sample.lineage) and (digest := digests.get((lineage.source_id, lineage.source_digest))):
+            sample = replace(sample, lineage=replace(lineage, source_digest=digest))
+        samples.append(sample)
+    class_changes = {old: new for old, new in remembered.items() if old != new}
+    return replace(dataset, samples=tuple(samples), classes=classes, class_changes=class_changes, ledger=ledger)
+
+
+def apply_changes(sample: Sample, changes: ClassChanges) -> Sample:
+    objects = sample.objects
+    if not objects or changes.keys().isdisjoint(objects.labels):
+        return sample
+    labels = [changes.get(label, label) for label in objects.labels]
+    renamed = replace(objects, labels=tuple(label or "" for label in labels))
+    return replace(sample, objects=renamed[np.array([label is not None for label in labels])])
