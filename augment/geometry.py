@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.core.geometry import MIN_AREA_PX2, areas_px2, box_areas, clip_outline
+from mdata.core.geometry import MIN_AREA_PX2, areas_px2, box_areas, clip_outline, moved_boxes
 from mdata.core.objects import Floats, Objects, split_outlines
 from mdata.core.sample import Mark
 
@@ -56,8 +56,7 @@ class Placement:
         return points_xy @ self.matrix[:, :2].T + self.matrix[:, 2]
 
     def boxes(self, boxes_xyxy: Floats) -> Floats:
-        corners = self.points(boxes_xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
-        return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        return moved_boxes(boxes_xyxy, self.matrix)
 
     def pixels(self, image: NDArray, interpolation: int = cv2.INTER_LINEAR) -> NDArray:
         if self.turn_deg % 90:

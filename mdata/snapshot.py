@@ -106,6 +106,7 @@ def _documents(dataset: Dataset, paths: _Paths) -> Iterator[dict[str, Any]]:
         "classes": list(dataset.classes.items()),  # pairs, as a name may be anything and a key may not
         "class_changes": list(dataset.class_changes.items()),
         "folding": dataset.folding and asdict(dataset.folding),
+        "neighbours": dataset.neighbours,
         "sources": [paths.relative(os.path.join(source, "")) for source in dataset.sources],
         "last_image_number": dataset.last_image_number,
         "last_class_number": dataset.last_class_number,
@@ -121,6 +122,7 @@ def _decode_state(state: dict[str, Any], lines: list[list[str]], paths: _Paths) 
         classes=dict(state["classes"]),
         class_changes=dict(state["class_changes"]),
         folding=state["folding"] and Folding(**state["folding"]),
+        neighbours=tuple(map(tuple, state["neighbours"])),
         ledger={paths.absolute(key): Imported(id_, paths.absolute(file), *rest) for key, id_, file, *rest in lines},
         sources=tuple(Path(paths.absolute(source)) for source in state["sources"]),
         last_image_number=state["last_image_number"],

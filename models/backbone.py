@@ -1,5 +1,6 @@
 """The pretrained backbone, and the top-down neck that mixes its three scales."""
 
+import itertools
 from pathlib import Path
 
 import timm
@@ -65,7 +66,7 @@ class Backbone(nn.Module):
 
 def _fold_norms(parent: nn.Module) -> None:
     children = list(parent.named_children())
-    for (conv_name, conv), (norm_name, norm) in zip(children, children[1:], strict=False):
+    for (conv_name, conv), (norm_name, norm) in itertools.pairwise(children):
         if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
             setattr(parent, conv_name, FrozenNormConv(conv, norm))
             setattr(parent, norm_name, nn.Identity())

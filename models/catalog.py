@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mdata.core.errors import MdataError, UsageError
+from mdata.core.errors import MdataError
 from mdata.core.sample import Sample
 from mdata.models.mask_rcnn import MaskRcnn
 from mdata.models.yolo import Yolo
@@ -15,8 +15,6 @@ def choose_model(requested: str | None, samples: Sequence[Sample]) -> str:
     outlined = [bool(outline) for sample in samples if sample.objects for outline in sample.objects.targets.outlines]
     if requested is None:
         return "mask-rcnn" if 2 * sum(outlined) > len(outlined) else "yolov3-focal"
-    if requested not in MODELS:
-        raise UsageError(f"There is no model {requested!r}. Choose from {', '.join(MODELS)}.")
     if MODELS[requested].draws_outlines and not any(outlined):
         raise MdataError(f"{requested} learns outlines, and these labels are boxes. Use `--model yolov3-focal`.")
     return requested

@@ -14,7 +14,7 @@ ANCHORS_PER_LEVEL = 3
 
 _BASE_SIDE_PX = 320  # what two cores train quickly
 _MAX_SIDE_PX = 1920
-_SMALL_OBJECT_PX = 14  # a quarter of the objects may be smaller than this on the network's input
+_SMALL_OBJECT_PX = 11  # a quarter of the objects may be smaller than this on the network's input
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class ModelConfig:
     max_objects: int  # per image; follows the most crowded training image
     seed: int = 0
     batch_size: int = 4
-    learning_rate: float = 1e-3
+    learning_rate: float = 1.2e-3
     weight_decay: float = 0.05
     focal_alpha: float = 0.75
     focal_gamma: float = 2.0
@@ -45,12 +45,8 @@ class ModelConfig:
 
 def fit_config(model: str, classes: Sequence[str], training: Sequence[Sample], seed: int) -> ModelConfig:
     """Choose the input size, the tiles and the anchors from the sizes of the objects to train on."""
-    targets = [(sample.objects or NO_OBJECTS).targets.boxes_xyxy for sample in training]
-    frames = np.array([(sample.width, sample.height) for sample in training], dtype=float)
-    sizes = np.concatenate([boxes[:, 2:] - boxes[:, :2] for boxes in targets])
-    longest = np.repeat(frames.max(axis=1), [len(boxes) for boxes in targets])
-    small_share = np.quantile(np.sqrt(sizes.prod(axis=1)) / longest, 0.25)
-    side = _whole_cells(min(max(_SMALL_OBJECT_PX / small_share, _BASE_SIDE_PX), _MAX_SIDE_PX))
+    frames, sizes, longest = _object_sizes(training)
+    side = input_side_px(training)
     sizes *= np.minimum(side / longest, 1)[:, None]
     frames *= np.minimum(side / frames.max(axis=1), 1)[:, None]
     tile = np.minimum(np.quantile(frames, 0.9, axis=0), max(_BASE_SIDE_PX, 1.2 * np.quantile(sizes.max(axis=1), 0.95)))
@@ -60,9 +56,24 @@ def fit_config(model: str, classes: Sequence[str], training: Sequence[Sample], s
         side,
         (max(64, _whole_cells(tile[0])), max(64, _whole_cells(tile[1]))),
         _fit_anchors(sizes),
-        max(100, 2 * max(map(len, targets))),
+        max(100, 2 * max(len(sample.objects or ()) for sample in training)),
         seed,
     )
+
+
+def input_side_px(samples: Sequence[Sample]) -> int:
+    """The longest side that images are shrunk to: as small as leaves most objects large enough to find."""
+    _, sizes, longest = _object_sizes(samples)
+    small_share = np.quantile(np.sqrt(sizes.prod(axis=1)) / longest, 0.25) if len(sizes) else 1
+    return _whole_cells(min(max(_SMALL_OBJECT_PX / max(small_share, 1e-6), _BASE_SIDE_PX), _MAX_SIDE_PX))
+
+
+def _object_sizes(samples: Sequence[Sample]) -> tuple[Floats, Floats, Floats]:
+    """Each image's width and height; each object's; and the longest side of each object's image."""
+    targets = [(sample.objects or NO_OBJECTS).targets.boxes_xyxy for sample in samples]
+    frames = np.reshape([(sample.width, sample.height) for sample in samples], (-1, 2)).astype(float)
+    boxes = np.concatenate([NO_OBJECTS.boxes_xyxy, *targets])
+    return frames, boxes[:, 2:] - boxes[:, :2], np.repeat(frames.max(axis=1), [len(own) for own in targets])
 
 
 def _whole_cells(pixels: float) -> int:

@@ -16,7 +16,6 @@ from mdata.models.detector import Detector
 from mdata.models.device import best_device
 
 _WARM_UP = 0.05  # of the budget
-_BACKBONE_RATE = 0.5  # of the heads' learning rate
 
 
 def build(config: ModelConfig, backbone_weights: Path | None) -> Detector:
@@ -31,13 +30,12 @@ def train_steps(
     """Train `model`, yielding after each step the share of the budget that is spent, and the losses."""
     device = best_device()
     optimizer = _optimizer(model, config)
-    rates = [group["lr"] for group in optimizer.param_groups]
     batches = Batches(samples, config, masks=model.draws_outlines, upside_down=model.trains_upside_down)
     model.train()
     started, spent = time.perf_counter(), 0.0
     for step, (pixels, targets) in enumerate(batches, 1):
-        for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate * min(1, 0.05 + spent / _WARM_UP) * (1 + math.cos(math.pi * spent)) / 2
+        for group in optimizer.param_groups:
+            group["lr"] = config.learning_rate * min(1, 0.05 + spent / _WARM_UP) * (1 + math.cos(math.pi * spent)) / 2
         with device.autocast():
             losses = model.losses(pixels.to(device.device), [target.to(device.device) for target in targets])
         total = torch.stack(list(losses.values())).sum()
@@ -55,12 +53,9 @@ def train_steps(
 
 
 def _optimizer(model: Detector, config: ModelConfig) -> torch.optim.Optimizer:
-    trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
-    heads = [parameter for name, parameter in trained.items() if not name.startswith("backbone.")]
-    backbone = [parameter for name, parameter in trained.items() if name.startswith("backbone.")]
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups = [
-        {"params": backbone, "lr": config.learning_rate * _BACKBONE_RATE},
-        {"params": [parameter for parameter in heads if parameter.ndim > 1]},
-        {"params": [parameter for parameter in heads if parameter.ndim == 1], "weight_decay": 0},
+        {"params": [parameter for parameter in trained if parameter.ndim > 1]},
+        {"params": [parameter for parameter in trained if parameter.ndim == 1], "weight_decay": 0},
     ]
     return torch.optim.AdamW(groups, config.learning_rate, (0.9, 0.99), weight_decay=config.weight_decay, fused=True)

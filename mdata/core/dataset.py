@@ -28,6 +28,9 @@ class Dataset:
     classes: Mapping[str, int] = field(default_factory=dict)  # in order; name -> its lasting id, from 1
     class_changes: Mapping[str, str | None] = field(default_factory=dict)  # imported name -> name; None drops
     folding: Folding | None = None
+    # Ids of look-alikes in different families, where a chain of them had to be cut. While one of a pair is scored,
+    # the other is kept from training.
+    neighbours: tuple[tuple[str, str], ...] = ()
     ledger: Mapping[str, Imported] = field(default_factory=dict)  # by the path where the image was found
     sources: tuple[Path, ...] = ()  # the folders and files that were imported
     last_image_number: int = 0
@@ -56,8 +59,8 @@ class Dataset:
 class Split:
     """What one model trains on and what it is scored on, as sample ids."""
 
-    name: str  # "fold-3", "holdout-val" or "final"
+    name: str  # "fold-3", "holdout" or "final"
     train_ids: tuple[str, ...]  # labelled originals and their copies
     test_ids: tuple[str, ...]  # labelled originals only
-    left_out: int = 0  # originals kept from training because they share a family with a test image
+    left_out: int = 0  # originals kept from training because they are family or neighbours of a test image
     allows_leaks: bool = False

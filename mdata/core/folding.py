@@ -7,5 +7,7 @@ from dataclasses import dataclass
 class Folding:
     k: int
     seed: int = 0
-    group_by: str | None = None
-    allow_leaks: bool = False
+    group_by: str | None = None  # images that agree in this stay together
+    leave_one_out: bool = False  # each group is a fold
+    order_by: str | None = None  # folds follow this order, and each is scored by a model of the earlier ones
+    allow_leaks: bool = False  # families are ignored

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from mdata.core.objects import Floats, Objects, Outline, Ring
 
@@ -18,6 +19,12 @@ def box_ring(box_xyxy: Sequence[float]) -> Ring:
 
 def box_areas(boxes_xyxy: Floats) -> Floats:
     return (boxes_xyxy[:, 2] - boxes_xyxy[:, 0]) * (boxes_xyxy[:, 3] - boxes_xyxy[:, 1])
+
+
+def moved_boxes(boxes_xyxy: Floats, matrix: NDArray) -> Floats:
+    """The upright boxes around boxes that a (2, 3) matrix has moved."""
+    corners = boxes_xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] @ matrix[:, :2].T + matrix[:, 2]
+    return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
 
 
 def shared_areas(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
@@ -67,6 +74,16 @@ def from_region(region: Any) -> Outline:
     """The outline of a shapely geometry's polygons; empty if it has no area."""
     polygons = shapely.get_parts(shapely.get_parts(region))
     return tuple(_slit_ring(polygon) for polygon in polygons if polygon.area > MIN_AREA_PX2)
+
+
+def outline_iou(first: Outline, second: Outline) -> float:
+    own, other = to_region(first), to_region(second)
+    return float(own.intersection(other).area / max(own.union(other).area, MIN_AREA_PX2))
+
+
+def crosses_itself(ring: Ring) -> bool:
+    """Whether a twentieth or more of the ring is twisted the other way round. A slit is no twist."""
+    return bool(ring_areas(ring, [len(ring)])[0] < 0.9 * to_region((ring,)).area)
 
 
 def clip_outline(outline: Outline, width: float, height: float) -> Outline:

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from mdata.core.errors import MdataError
 from mdata.core.files import write_atomically
@@ -87,8 +87,20 @@ def read_header(path: Path, data: bytes | None = None) -> Header:
         return header
 
 
+def taken_at(path: Path) -> str | None:
+    """When the camera says it took the photo, as text that sorts by time."""
+    with _opened(path) as (_, image):
+        exif = image.getexif()
+        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal) or exif.get(ExifTags.Base.DateTime)
+        return str(taken) if taken else None
+
+
 def load_image(path: Path, longest_side: int | None = None) -> Pixels:
     """The image's pixels, shrunk (never enlarged) to `longest_side` if that is given."""
+    return load_with_header(path, longest_side)[0]
+
+
+def load_with_header(path: Path, longest_side: int | None = None) -> tuple[Pixels, Header]:
     with _opened(path) as (file, image):
         header = _header(image)
         shrink = max(1, max(image.size) / longest_side) if longest_side else 1
@@ -103,8 +115,9 @@ def load_image(path: Path, longest_side: int | None = None) -> Pixels:
     pixels = pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
     size = max(1, round(header.width / shrink)), max(1, round(header.height / shrink))
     if size != pixels.shape[1::-1]:
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    return np.ascontiguousarray(pixels, dtype=np.uint8)
+        slight = pixels.shape[1] < 1.4 * size[0]  # then interpolating skips no pixel, and is much the quicker
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR if slight else cv2.INTER_AREA)
+    return np.ascontiguousarray(pixels, dtype=np.uint8), header
 
 
 def encode_image(pixels: Pixels, suffix: str) -> bytes:
@@ -137,7 +150,7 @@ def _opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, I
 def _header(image: Image.Image) -> Header:
     # Pillow turns a TIFF upright by itself. The base method leaves out PNG's search behind the pixels.
     exif = Image.Image.getexif(image) if "exif" in image.info and image.format != "TIFF" else {}
-    orientation = exif.get(0x0112, 1)
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
     orientation = orientation if orientation in _UPRIGHT else 1
     width, height = image.size[::-1] if orientation > 4 else image.size
     return Header(width, height, orientation, _SUFFIXES[str(image.format)])

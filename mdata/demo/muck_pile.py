@@ -14,9 +14,9 @@ from mdata.converters.source_keys import keep
 from mdata.converters.writing import Item
 from mdata.core.files import write_atomically
 from mdata.core.images import Pixels, save_image
-from mdata.core.sample import Sample
 from mdata.core.masks import outline_of_field
 from mdata.core.objects import Objects, Shape
+from mdata.core.sample import Sample
 
 MARKER_DIAMETER_MM = 200
 _VIEW_MM = 2400  # across the picture's width, halfway up

@@ -104,9 +104,6 @@ class StoredDataset:
         )
         self._bulk(updates())
 
-    def count_with(self, field: str) -> int:
-        return self.samples.count_documents({field: {"$ne": None}})
-
     def mend_count(self) -> None:
         """After a kill of mongod its estimate, which FiftyOne shows as the dataset's length, can be wrong."""
         if self.samples.estimated_document_count() != self.samples.count_documents({}):

@@ -5,6 +5,7 @@ one mongod and stops it after the last of them. It needs nothing of FiftyOne but
 under an empty stand-in for the package, which saves seconds.
 """
 
+import itertools
 import os
 import pickle
 import socket
@@ -100,7 +101,7 @@ def _join(mongod: psutil.Process) -> bool:
     wrapper = mongod.parent()
     if wrapper is None or _SERVICE_ARGUMENTS[0] not in wrapper.cmdline():
         command = mongod.cmdline()
-        orphaned = ("--port", "0") in zip(command, command[1:], strict=False)  # else the user runs it by hand
+        orphaned = ("--port", "0") in itertools.pairwise(command)  # else the user runs it by hand
         if orphaned and not any(connection.raddr for connection in mongod.net_connections("tcp")):
             mongod.terminate()  # its wrapper was killed, and nothing else would ever stop it
             return False

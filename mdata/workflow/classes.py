@@ -13,10 +13,9 @@ from mdata.core.sample import Sample
 ClassChanges = Mapping[str, str | None]  # a name -> its new name, or None to drop it
 
 
-def renaming(dataset: Dataset, old: str, new: str) -> ClassChanges:
+def refuse_taken(dataset: Dataset, new: str) -> None:
     if new.strip() in dataset.classes:
         raise MdataError(f"There is already a class {new!r}. To join the two, use `mdata classes merge`.")
-    return merging([old], new)
 
 
 def merging(names: Sequence[str], into: str) -> ClassChanges:

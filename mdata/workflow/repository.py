@@ -20,6 +20,7 @@ from mdata.store.connection import database_errors
 from mdata.store.dataset import Owner, StoredDataset
 from mdata.workflow.history import History
 from mdata.workflow.ownership import claim
+from mdata.workflow.project_file import ProjectFile
 from mdata.workflow.settling import remake_missing_copies, settle
 
 EDITED = "edits in the App or through FiftyOne"
@@ -40,6 +41,12 @@ class Repository:
         self._change_lock = FileLock(root / WORK_FOLDER / "change.lock")  # for the whole of a changing command
         self._store_lock = FileLock(root / WORK_FOLDER / "store.lock")  # while the store is read or written
 
+    def create(self) -> None:
+        """Make the folder a project, unless it is one."""
+        with self._store_lock:
+            if not (self.root / PROJECT_FILE).exists():
+                ProjectFile.new(self.root).write(self.root)
+
     def read(self) -> Dataset:
         """The present, without waiting for a command that is still working out its change."""
         with self.opened() as link:
@@ -56,7 +63,8 @@ class Repository:
             return change.dataset
 
     @contextmanager
-    def change(self, event: str) -> Iterator[Change]:
+    def change(self, event: str, *, by_command: bool = True) -> Iterator[Change]:
+        self._require_project()
         try:
             held = self._change_lock.acquire(blocking=False)
         except Timeout:
@@ -71,16 +79,24 @@ class Repository:
             if change.dataset is not present:
                 after = settle(change.dataset)
                 with self.opened() as link:
-                    change.dataset = link.commit(present, after, change.event, by_command=True)
+                    change.dataset = link.commit(present, after, change.event, by_command=by_command)
                 change.snapshot = link.latest
 
     @contextmanager
     def opened(self) -> Iterator["_Link"]:
         """The store, in step with the history, for this process alone."""
+        self._require_project()
         with self._store_lock, database_errors():
             link = _Link(self.root, *claim(self.root, self.reporter), self.reporter)
             link.catch_up()
             yield link
+
+    def _require_project(self) -> None:
+        if not (self.root / PROJECT_FILE).exists():
+            raise MdataError(
+                f"There is no mdata project in {self.root} or above it. "
+                "Start one with `mdata import labelme FOLDER` (or yolo, coco, voc), or try `mdata demo`."
+            )
 
 
 class _Link:

@@ -1,0 +1,99 @@
+"""The commands that bring data in, take it out, and keep its history."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from mdata.cli import summaries
+from mdata.cli.terminal import Json, open_project, show
+
+
+def import_(
+    format: Annotated[
+        Literal["labelme", "yolo", "coco", "voc", "images", "video"], Argument(help="What the files are.")
+    ],
+    path: Annotated[Path, Argument(help="A folder, or one file such as a data.yaml or a video.")],
+    encoding: Annotated[str, Option(help="Of the label files, such as gb18030 or cp1252.")] = "utf-8-sig",
+    prefer: Annotated[Literal["file", "store"] | None, Option(help="Who wins where both have changed.")] = None,
+    strip_numbers: Annotated[bool, Option("--strip-numbers", help="labelme: read rock1 and rock_2 as rock.")] = False,
+    missing_labels: Annotated[
+        Literal["empty", "unlabelled"] | None, Option(help="YOLO: what an image with no txt file is.")
+    ] = None,
+    fps: Annotated[float, Option(help="Video: frames to take each second.")] = 1.0,
+    keep_still_frames: Annotated[bool, Option("--keep-still-frames", help="Video: also where nothing moved.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Add labelled images, bare images or video frames. The first import makes this folder a project."""
+    result = open_project().import_(
+        format,
+        path,
+        encoding=encoding,
+        prefer=prefer,
+        strip_numbers=strip_numbers,
+        missing_labels=missing_labels,
+        frames_per_second=fps,
+        keep_still_frames=keep_still_frames,
+    )
+    show(result, as_json, summaries.imported)
+    raise typer.Exit(0 if result.is_complete else 1)
+
+
+def export(
+    format: Annotated[Literal["labelme", "yolo", "coco", "voc"], Argument(help="What to write.")],
+    out: Annotated[Path, Argument(help="A new folder, or that of an earlier export.")],
+    fold: Annotated[
+        int | None, Option(help="Write this fold as val and the others, with their copies, as train.")
+    ] = None,
+    link: Annotated[
+        bool, Option("--link", help="Link the images. Tools that write to them then change yours.")
+    ] = False,
+    boxes: Annotated[bool, Option("--boxes", help="Write outlines as their boxes.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write the images and labels for another tool."""
+    show(open_project().export(format, out, fold=fold, link=link, boxes=boxes), as_json, summaries.exported)
+
+
+def stats(as_json: Json = False) -> None:
+    """Count images, objects and sizes for each class, split and fold."""
+    show(open_project().stats(), as_json, summaries.stats)
+
+
+def rename(old: str, new: str, as_json: Json = False) -> None:
+    """Give a class another name."""
+    show(open_project().rename_class(old, new), as_json, summaries.classes)
+
+
+def merge(
+    names: Annotated[list[str], Argument(help="The classes to join.")],
+    into: Annotated[str | None, Option(help="The class that they become.", show_default="the last one named")] = None,
+    as_json: Json = False,
+) -> None:
+    """Join classes into one."""
+    if into is None and len(names) < 2:
+        raise typer.BadParameter("name two classes or more, or give --into")
+    show(open_project().merge_classes(names, names[-1] if into is None else into), as_json, summaries.classes)
+
+
+def drop(names: list[str], as_json: Json = False) -> None:
+    """Remove classes with their objects, which then count as background."""
+    show(open_project().drop_classes(names), as_json, summaries.classes)
+
+
+def history(as_json: Json = False) -> None:
+    """List the states that the project has been in."""
+    show({"states": open_project().history()}, as_json, lambda result: summaries.history(result["states"]))
+
+
+def restore(
+    state: Annotated[int | None, Argument(metavar="[ID]", help="From `mdata history`.")] = None, as_json: Json = False
+) -> None:
+    """Undo the last command that changed something, or return to any earlier state."""
+    show(open_project().restore(state), as_json, summaries.restored)
+
+
+def relink(old: Path, new: Path, as_json: Json = False) -> None:
+    """Find images that have moved from the folder OLD to the folder NEW."""
+    show(open_project().relink(old, new), as_json, summaries.relinked)

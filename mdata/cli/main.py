@@ -1,0 +1,64 @@
+"""The `mdata` program."""
+
+import gc
+import io
+import json
+import signal
+import sys
+from pathlib import Path
+
+import typer
+
+from mdata.cli import augmenting, data, scoring, summaries
+from mdata.cli.terminal import Json, TerminalReporter, show
+from mdata.core.errors import MdataError, UsageError
+
+app = typer.Typer(
+    help="From labelled mine photos to a score that can be believed. Try `mdata demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+classes = typer.Typer(help="Rename, merge or drop classes, now and in later imports.", no_args_is_help=True)
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check the database, the device and the weights, and say how to mend what is missing."""
+    from mdata.workflow.doctor import diagnose
+
+    checks = diagnose(Path.cwd(), TerminalReporter())
+    show({"checks": checks}, as_json, lambda _: summaries.diagnosed(checks))
+    raise typer.Exit(0 if all(check.ok for check in checks) else 1)
+
+
+app.command("import")(data.import_)
+for command in (data.stats, scoring.audit, augmenting.augment, scoring.kfold, scoring.train, scoring.app, data.export):
+    app.command()(command)
+for command in (data.history, data.restore, data.relink, scoring.demo, doctor):
+    app.command()(command)
+for command in (data.rename, data.merge, data.drop):
+    classes.command()(command)
+app.add_typer(classes, name="classes")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a Chinese class name in a Western code page
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as orderly an end as Ctrl-C
+    gc.set_threshold(200_000)  # labels are millions of small lists with no cycles; looking for some doubles the time
+    try:
+        app()
+    except MdataError as error:
+        _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", 1)
+
+
+def _fail(message: str, exit_code: int) -> None:
+    TerminalReporter().say(f"Error: {message}")
+    if "--json" in sys.argv:
+        print(json.dumps({"error": message}))
+    sys.exit(exit_code)

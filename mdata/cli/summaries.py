@@ -1,0 +1,176 @@
+"""Each command's result in words."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from mdata.cli.terminal import table
+
+if TYPE_CHECKING:
+    from mdata.converters.reading import Problem
+    from mdata.curate.audit import Finding
+    from mdata.scoring.precision import AveragePrecision
+    from mdata.workflow import results
+    from mdata.workflow.doctor import Check
+    from mdata.workflow.history import State
+
+LEAKS_STAMP = (
+    "LEAKS ALLOWED: look-alikes lie on both sides, so scores are too high. For comparing with published figures only."
+)
+_LISTED = 20
+_CLASS_COLUMNS = 8
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def totals(counts: results.Counts) -> Iterator[str]:
+    kinds = {"augmented": counts.images - counts.originals, "unlabelled": counts.unlabelled, "empty": counts.empty}
+    of_them = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
+    images = _many(counts.images, "image") + (f" ({of_them})" if of_them else "")
+    ignored = f" ({_many(counts.ignored, 'ignore region')})" if counts.ignored else ""
+    yield f"The project has {images} and {_many(counts.objects, 'object')}{ignored}."
+
+
+def classes(counts: results.Counts) -> Iterator[str]:
+    yield from totals(counts)
+    if counts.classes:
+        yield "Classes: " + ", ".join(f"{name} {count:,}" for name, count in counts.classes.items())
+
+
+def imported(result: results.Imported) -> Iterator[str]:
+    yield f"Added {_many(result.added, 'image')}, updated {result.updated:,}, left {result.unchanged:,} as they were."
+    yield from classes(result)
+    repairs = defaultdict(list)
+    for problem in result.problems:
+        if not problem.rejected:
+            repairs[problem.message.rpartition(": ")[2]].append(problem)
+    for what, problems in repairs.items():
+        yield f"Repaired {len(problems):,}, such as {_place(problems[0])}: {problems[0].message or what}"
+    yield from result.notes[:_LISTED]
+    rejected = [problem for problem in result.problems if problem.rejected]
+    if rejected:
+        yield f"Not imported: {len(rejected):,}"
+        yield from (f"  {_place(problem)}: {problem.message}" for problem in rejected[:_LISTED])
+    if len(result.problems) > len(repairs) + min(len(rejected), _LISTED):
+        yield "--json lists every repair and problem."
+    yield "Next: mend those files and import again." if rejected else "Next: mdata audit, or mdata augment --dust"
+
+
+def _place(problem: Problem) -> str:
+    near = os.path.relpath(problem.file) if problem.file.is_relative_to(os.path.dirname(os.getcwd())) else problem.file
+    return f"{near}, line {problem.line}" if problem.line else str(near)
+
+
+def exported(result: results.Exported) -> Iterator[str]:
+    yield f"Wrote {_many(result.images, 'image')} and {_many(result.objects, 'object')} to {result.folder}."
+    yield from result.notes
+
+
+def stats(result: results.Stats) -> Iterator[str]:
+    yield from totals(result)
+    yield f"FiftyOne dataset: {result.dataset}"
+    sizes = [f"{size} ({count:,})" for size, count in result.image_sizes.items()]
+    yield f"Image sizes: {', '.join(sizes[:5]) or 'none'}{f' and {len(sizes) - 5} more' if sizes[5:] else ''}"
+    rows = [(name, c.images, c.objects, *map(round, c.size_px or (0, 0, 0))) for name, c in result.per_class.items()]
+    if rows:
+        yield from ["", *table(("class", "images", "objects", "smallest px", "median px", "largest px"), rows)]
+    for title, parts in (("split", list(result.splits.items())), ("fold", list(enumerate(result.folds)))):
+        yield from ["", *_parts(title, parts)] if parts else ()
+    if result.runs:
+        yield "\nRuns: " + ", ".join(
+            name if state == "finished" else f"{name} ({state})" for name, state in result.runs.items()
+        )
+    yield f"\nNext: {'mdata app' if result.runs else 'mdata train' if result.folds else 'mdata kfold --k 10'}"
+
+
+def _parts(title: str, parts: Sequence[tuple[object, results.Counts]]) -> Iterator[str]:
+    names = list(parts[0][1].classes)[:_CLASS_COLUMNS]
+    rows = [(name, c.images, c.originals, c.objects, *(c.classes[n] for n in names)) for name, c in parts]
+    return table((title, "images", "originals", "objects", *names), rows)
+
+
+def augmented(result: results.Augmented) -> Iterator[str]:
+    yield (
+        f"Copies added: {result.added:,}."
+        if result.added
+        else "These copies are all there already; another --seed gives new ones."
+    )
+    if result.hidden:
+        yield f"Objects that are now too hidden or cut off to be targets, and became ignore regions: {result.hidden:,}."
+    yield from totals(result)
+    yield "Next: mdata kfold --k 10 (or mdata train, if there are folds)"
+
+
+def cleared(result: results.Augmented) -> Iterator[str]:
+    yield f"Copies removed: {result.removed:,}. `mdata restore` makes them again."
+    yield from totals(result)
+
+
+def folded(result: results.Folded) -> Iterator[str]:
+    originals = sum(fold.originals for fold in result.folds)
+    yield f"{result.k} folds of {originals:,} labelled originals. Families: {result.families:,}, the largest of {result.largest_family:,}."
+    yield from _parts("fold", list(enumerate(result.folds)))
+    yield from result.notes[:_LISTED]
+    yield from [LEAKS_STAMP] if result.allow_leaks else ()
+    yield "Next: mdata train"
+
+
+def audited(findings: Sequence[Finding]) -> Iterator[str]:
+    for finding in findings:
+        yield f"{finding.kind}: {finding.message}\n  {finding.cure}"
+    yield (
+        "Next: mdata app, where each finding is a saved view named `audit: ...`"
+        if findings
+        else "Found nothing amiss.\nNext: mdata kfold --k 10"
+    )
+
+
+def trained(result: results.Trained) -> Iterator[str]:
+    def figures(*scores: AveragePrecision | None) -> list[object]:
+        return [
+            figure
+            for score in scores[: 1 + bool(result.mask)]
+            for figure in ((score.ap, score.ap50) if score else "--")
+        ]
+
+    if result.box:
+        yield f"Run {result.run} ({result.model}), scored on held-out originals:"
+        rows = [(s.name, s.train_images, s.test_images, *figures(s.box, s.mask)) for s in result.splits]
+        together = ("all", "", sum(s.test_images for s in result.splits), *figures(result.box, result.mask))
+        header = ("", "trained on", "scored on", "box AP", "box AP50", "mask AP", "mask AP50")
+        yield from table(header[: len(together)], [*rows, together] if len(rows) > 1 else rows)
+        per_class = (result.mask or result.box).ap50_per_class
+        yield f"{'Mask' if result.mask else 'Box'} AP50 by class: " + ", ".join(
+            f"{name} {ap:.3f}" for name, ap in per_class.items()
+        )
+    else:
+        yield f"Run {result.run} ({result.model}) has no score, as no object was held out."
+    yield from [LEAKS_STAMP] if result.allow_leaks else ()
+    yield f"Saved in {result.folder}"
+
+
+def history(states: Sequence[State]) -> Iterator[str]:
+    rows = [(state.id, state.time[:19].replace("T", " "), state.images, state.objects, state.event) for state in states]
+    yield from table(("id", "time", "images", "objects", "after"), rows)
+    yield "Next: mdata restore ID returns to that state."
+
+
+def restored(result: results.Restored) -> Iterator[str]:
+    yield f"Back at state {result.state}. Undone: {'; '.join(result.undone) or 'nothing'}."
+    yield from totals(result)
+    yield f"To undo this: mdata restore {result.previous_state}"
+
+
+def relinked(result: results.Relinked) -> Iterator[str]:
+    yield f"Relinked {_many(result.relinked, 'image')}. Still missing: {result.missing:,}."
+
+
+def diagnosed(checks: Sequence[Check]) -> Iterator[str]:
+    for check in checks:
+        yield f"{'FAIL' if not check.ok else 'note' if check.cure else 'ok':5} {check.name}: {check.detail}"
+        yield from [f"      {check.cure}"] if check.cure else ()

@@ -1,0 +1,170 @@
+"""Lays one image over another and measures what is left unexplained.
+
+Likeness overall cannot tell a copy from the same belt with another nut on it. The most different spot can, and so
+can the places where the labelled objects are.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mdata.core.geometry import moved_boxes
+from mdata.core.objects import Floats
+from mdata.curate.fingerprint import Bytes, Fingerprint
+
+_MIN_INLIERS = 7
+_MIN_OVERLAP = 0.3  # of the image that overlaps more
+_MIN_CORRELATION = 0.3
+_MAX_COPY_DIFFERENCE = 0.45
+_SAME_OBJECT_CORRELATION = 0.7
+_MIN_SAME_OBJECTS = 0.66
+_RIM = np.ones((15, 15), np.uint8)  # the reach of the filters, within which a frame's edge shows
+
+
+class Comparison(NamedTuple):
+    correlation: float  # of the fine detail where the two overlap
+    difference: float  # at the most different spot: near 0 if there is none, near 1 for an object in only one
+    same_objects: float  # the share of both images' labelled objects that the other shows too
+    matrix: tuple[float, ...]  # (2, 3), row by row: shares of the first image -> shares of the second
+
+    @property
+    def is_copy(self) -> bool:
+        return self.difference <= _MAX_COPY_DIFFERENCE and self.correlation >= 0.6
+
+    @property
+    def is_related(self) -> bool:
+        return self.is_copy or self.same_objects >= _MIN_SAME_OBJECTS
+
+
+class _Alignment(NamedTuple):
+    matrix: Floats  # (2, 3), from pixel centres of the first thumbnail to those of the second
+    is_symmetry: bool
+
+
+def compare(first: Fingerprint, second: Fingerprint, first_boxes: Floats, second_boxes: Floats) -> Comparison | None:
+    """None if the two cannot be laid over each other. Boxes are in shares of their image."""
+    own, other = first.thumbnail(), second.thumbnail()
+    best = None
+    for alignment in _alignments(first, second, own.shape, other.shape):
+        found = _measure(own, other, alignment, first_boxes, second_boxes)
+        if found and (best is None or (found.is_related, found.correlation) > (best.is_related, best.correlation)):
+            best = found
+        if best and (best.is_related or best.correlation > 0.9):
+            break
+    return best
+
+
+def _alignments(
+    first: Fingerprint, second: Fingerprint, own: tuple[int, ...], other: tuple[int, ...]
+) -> Iterator[_Alignment]:
+    differing = np.bitwise_count(second.layouts ^ first.layouts[0]).sum(axis=1)
+    symmetry = _symmetry(int(differing.argmin()), own, other) if differing.min() < 64 else None
+    if symmetry is not None:
+        yield _Alignment(symmetry, is_symmetry=True)
+    matrix = _fit_corners(first, second)
+    if matrix is not None and (symmetry is None or np.abs((matrix - symmetry) * (*own[::-1], 1)).max() > 2):
+        yield _Alignment(matrix, is_symmetry=False)
+
+
+def _symmetry(symmetry: int, own: tuple[int, ...], other: tuple[int, ...]) -> Floats:
+    """The alignment under which the centre squares are each other's mirror or quarter turn."""
+    linear = np.diag([-1.0 if symmetry & 1 else 1.0, -1.0 if symmetry & 2 else 1.0]) * min(other) / min(own)
+    linear = linear[:, ::-1] if symmetry & 4 else linear
+    own_centre, other_centre = ((np.array(shape[::-1]) - 1) / 2 for shape in (own, other))
+    return np.column_stack([linear, other_centre - linear @ own_centre])
+
+
+def _fit_corners(first: Fingerprint, second: Fingerprint) -> Floats | None:
+    if min(len(first.corners_xy), len(second.corners_xy)) < _MIN_INLIERS:
+        return None
+    distances, nearest = cv2.batchDistance(
+        first.codes[: len(first.corners_xy)], second.codes, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2
+    )
+    distinct = np.flatnonzero((distances[:, 0] < 64) & (distances[:, 0] < 0.9 * distances[:, 1]))
+    mirrored, partners = np.divmod(nearest[distinct, 0], len(second.corners_xy))
+    chosen = mirrored == (2 * mirrored.sum() > len(mirrored))
+    if len(set(partners[chosen].tolist())) < _MIN_INLIERS:
+        return None
+    own, other = first.corners_xy[distinct[chosen]], second.corners_xy[partners[chosen]]
+    matrix, inliers = cv2.estimateAffine2D(own, other, ransacReprojThreshold=2.5, maxIters=200)
+    if matrix is None or inliers.sum() < _MIN_INLIERS or not np.isfinite(matrix).all():
+        return None
+    longer, shorter = np.linalg.svd(matrix[:, :2], compute_uv=False)
+    return np.asarray(matrix, dtype=float) if 0.4 < shorter <= longer < 2.5 else None
+
+
+def _measure(
+    first: Bytes, second: Bytes, alignment: _Alignment, first_boxes: Floats, second_boxes: Floats
+) -> Comparison | None:
+    matrix, size = alignment.matrix, first.shape[::-1]
+
+    def laid_over(image: NDArray, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> NDArray:
+        return cv2.warpAffine(image, matrix, size, flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=border)
+
+    covered = laid_over(np.ones_like(second), cv2.INTER_NEAREST)
+    inside = cv2.erode(covered, _RIM) if min(first.shape) > 4 * len(_RIM) else covered
+    enough = _MIN_OVERLAP * min(first.size, second.size / abs(np.linalg.det(matrix[:, :2])))
+    if cv2.countNonZero(covered) < enough or not cv2.countNonZero(inside):
+        return None
+    own, other = _detail(first, inside), _detail(laid_over(second, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE), inside)
+    correlation = float(cv2.mean(own * other, inside)[0])
+    if correlation < _MIN_CORRELATION:
+        return None
+    if correlation < 0.95 and min(first.shape) >= 32:
+        other = _follow_motion(own, other)
+    # A freely turned copy has its corners filled with black, streaks or a reflection, which the other lacks.
+    judged = inside if alignment.is_symmetry else inside & _oval(first) & laid_over(_oval(second), cv2.INTER_NEAREST)
+    left, energy = np.square(own - other) * inside, (own * own + other * other) * inside
+    on_corners = np.column_stack([matrix[:, :2] * size, matrix[:, 2] + (1 - matrix[:, :2].sum(axis=1)) / 2])
+    shares = on_corners / np.array(second.shape[::-1])[:, None]
+    boxes = np.concatenate([first_boxes, moved_boxes(second_boxes, cv2.invertAffineTransform(shares))]) * (size * 2)
+    return Comparison(
+        correlation,
+        _worst_spot(left, energy, judged),
+        _same_objects(left, energy, inside, boxes),
+        tuple(shares.ravel().tolist()),
+    )
+
+
+def _detail(image: NDArray, inside: NDArray) -> NDArray:
+    """Without the lighting and the grain; with a spread of 1 where the images overlap."""
+    grey = image.astype(np.float32)
+    detail = cv2.GaussianBlur(grey, (5, 5), 1.1) - cv2.blur(grey, (9, 9))
+    return detail * np.float32(1 / (cv2.meanStdDev(detail, mask=inside)[1][0, 0] + 1e-3))
+
+
+def _oval(like: NDArray) -> NDArray:
+    rows, columns = like.shape
+    return cv2.ellipse(np.zeros_like(like), ((columns / 2, rows / 2), (0.85 * columns, 0.85 * rows), 0), 1, -1)
+
+
+def _follow_motion(own: NDArray, other: NDArray) -> NDArray:
+    """`other`, with whatever has moved by a few pixels put back where it is in `own`."""
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    finder.setFinestScale(1)
+    before, after = (cv2.convertScaleAbs(np.maximum(30 * detail + 128, 0)) for detail in (own, other))
+    flow = finder.calc(before, after, np.empty(0))
+    return cv2.remap(
+        other, flow, np.empty(0), cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE
+    )
+
+
+def _worst_spot(left: NDArray, energy: NDArray, judged: NDArray) -> float:
+    """What is left unexplained as a share of the detail there, with an allowance for the pair's usual noise."""
+    left, energy = cv2.blur(left, (5, 5)), cv2.blur(energy, (5, 5))
+    sampled = np.sort(left[::4, ::4][judged[::4, ::4] > 0])
+    if not len(sampled):
+        return 1.0
+    return float(cv2.minMaxLoc(left / (energy + (1 + 10 * sampled[len(sampled) * 7 // 10])), judged)[1])
+
+
+def _same_objects(left: NDArray, energy: NDArray, inside: NDArray, boxes_xyxy: Floats) -> float:
+    verdicts = []
+    for x0, y0, x1, y1 in (boxes_xyxy + np.array([-1, -1, 2, 2])).astype(int).tolist():
+        window = np.s_[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)]
+        if np.count_nonzero(inside[window]) > 0.3 * (x1 - x0) * (y1 - y0):
+            verdicts.append(left[window].sum() < (1 - _SAME_OBJECT_CORRELATION) * energy[window].sum())
+    return float(np.mean(verdicts)) if verdicts else 0.0

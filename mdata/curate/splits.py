@@ -1,0 +1,56 @@
+"""What each model trains on and is scored on."""
+
+from collections.abc import Sequence
+
+from mdata.core.dataset import Dataset, Split
+from mdata.core.errors import MdataError, UsageError
+from mdata.core.folding import Folding
+from mdata.core.sample import Sample
+
+
+def require_folding(dataset: Dataset) -> Folding:
+    if dataset.folding is None:
+        raise MdataError("There are no folds yet. Run `mdata kfold --k 10` first.")
+    return dataset.folding
+
+
+def fold_splits(dataset: Dataset, fold: int | None = None) -> list[Split]:
+    """One fold's split, or those of all folds that can be scored."""
+    folding = require_folding(dataset)
+    scored = range(1 if folding.order_by else 0, folding.k)  # the first stretch has no past to learn from
+    if fold is not None and fold not in scored:
+        raise UsageError(f"There is no fold {fold} to score. The folds are {scored[0]} to {scored[-1]}.")
+    splits = []
+    for number in scored if fold is None else [fold]:
+        test = [sample for sample in dataset.labelled_originals if sample.fold == number]
+        usable = range(number) if folding.order_by else set(range(folding.k)) - {number}
+        train = [sample for sample in dataset.labelled_originals if sample.fold in usable]
+        if not test:
+            raise MdataError(f"Fold {number} has no labelled image left. Run `mdata kfold` again.")
+        splits.append(_split(dataset, f"fold-{number}", train, test, folding.allow_leaks))
+    return splits
+
+
+def holdout_split(dataset: Dataset, tag: str, allow_leaks: bool) -> Split:
+    """Scored on the images with the tag. Images of another held-out split do not train either."""
+    tag = "val" if tag in ("valid", "validation") else tag
+    test = [sample for sample in dataset.labelled_originals if tag in sample.tags]
+    if not test:
+        tags = sorted({tag for sample in dataset.labelled_originals for tag in sample.tags})
+        raise MdataError(f"No labelled image is tagged {tag!r}. The tags are: {', '.join(tags) or 'none'}.")
+    train = [s for s in dataset.labelled_originals if tag not in s.tags and s.split in (None, "train")]
+    return _split(dataset, "holdout", train, test, allow_leaks)
+
+
+def final_split(dataset: Dataset) -> Split:
+    return _split(dataset, "final", dataset.labelled_originals, [], allow_leaks=False)
+
+
+def _split(dataset: Dataset, name: str, train: Sequence[Sample], test: Sequence[Sample], allow_leaks: bool) -> Split:
+    test_ids, families = {sample.id for sample in test}, {sample.family for sample in test}
+    near = {id_ for pair in dataset.neighbours if not test_ids.isdisjoint(pair) for id_ in pair}
+    kept = {s.id for s in train if allow_leaks or (s.family not in families and s.id not in near)}
+    train_ids = tuple(
+        sample.id for sample in dataset.samples if sample.is_labelled and dataset.source_of(sample).id in kept
+    )
+    return Split(name, train_ids, tuple(sample.id for sample in test), len(train) - len(kept), allow_leaks)

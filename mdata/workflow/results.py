@@ -1,0 +1,113 @@
+"""What the methods of `Project` return. With `--json` the command line prints these as they are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mdata.converters.reading import Problem
+from mdata.scoring.precision import AveragePrecision
+
+
+@dataclass(frozen=True)
+class Counts:
+    images: int  # copies included
+    originals: int
+    unlabelled: int
+    empty: int
+    objects: int  # an object in several parts is one; ignore regions count
+    ignored: int
+    classes: dict[str, int]  # objects of each
+
+
+@dataclass(frozen=True)
+class ClassStats:
+    images: int
+    objects: int
+    size_px: tuple[float, float, float] | None  # smallest, median, largest; the square root of a box's area
+
+
+@dataclass(frozen=True)
+class Stats(Counts):
+    dataset: str  # its name in FiftyOne
+    per_class: dict[str, ClassStats]
+    image_sizes: dict[str, int]
+    splits: dict[str, Counts]
+    folds: list[Counts]
+    runs: dict[str, str]  # name -> "finished", "unfinished" or "stale"
+
+
+@dataclass(frozen=True)
+class Imported(Counts):
+    """The counts are the project's totals afterwards."""
+
+    added: int
+    updated: int
+    unchanged: int
+    problems: list[Problem]
+    notes: list[str]
+
+    @property
+    def is_complete(self) -> bool:
+        return not any(problem.rejected for problem in self.problems)
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: Path
+    images: int
+    objects: int
+    unlabelled_left_out: int
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Augmented(Counts):
+    added: int
+    removed: int
+    hidden: int  # objects of the new copies that became ignore regions
+
+
+@dataclass(frozen=True)
+class Folded:
+    k: int
+    families: int
+    largest_family: int
+    folds: list[Counts]
+    worst_share_error: float  # of any class in any fold, in fair shares
+    allow_leaks: bool
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class SplitScore:
+    name: str
+    train_images: int
+    test_images: int
+    left_out: int
+    box: AveragePrecision | None
+    mask: AveragePrecision | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`box` and `mask` are over all held-out predictions together."""
+
+    run: str
+    model: str
+    folder: Path
+    box: AveragePrecision | None
+    mask: AveragePrecision | None
+    splits: list[SplitScore]
+    allow_leaks: bool
+
+
+@dataclass(frozen=True)
+class Restored(Counts):
+    state: int
+    undone: list[str]  # the events since that state
+    previous_state: int
+
+
+@dataclass(frozen=True)
+class Relinked:
+    relinked: int
+    missing: int  # images that are still not where the project expects them

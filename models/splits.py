@@ -1,0 +1,80 @@
+"""Trains and predicts one split. It needs a snapshot and a folder, and nothing of the store."""
+
+import csv
+import io
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from itertools import pairwise
+from pathlib import Path
+
+import msgspec
+from safetensors.torch import save
+
+from mdata.core.dataset import Dataset, Split
+from mdata.core.files import write_atomically
+from mdata.core.images import load_image
+from mdata.core.objects import Objects
+from mdata.core.progress import Reporter
+from mdata.core.sample import Sample
+from mdata.models.config import Budget, ModelConfig, fit_config
+from mdata.models.detector import Detector
+from mdata.models.prediction import predict
+from mdata.models.training import build, train_steps
+from mdata.runs import FORMAT, save_predictions
+
+_PROBE_STEPS = 5
+
+
+def split_config(dataset: Dataset, split: Split, model: str, seed: int) -> ModelConfig:
+    """Fitted to the training images alone."""
+    return fit_config(model, list(dataset.classes), [dataset.by_id[id_] for id_ in split.train_ids], seed)
+
+
+def train_split(
+    dataset: Dataset, split: Split, config: ModelConfig, budget: Budget, weights: Path, folder: Path, reporter: Reporter
+) -> int:
+    """Fill `folder` with the model, its losses and its held-out predictions. Returns the steps that were taken."""
+    model = build(config, weights)
+    losses: list[dict[str, float]] = []
+
+    def percent_done() -> Iterator[int]:
+        shown = 0
+        for spent, step_losses in train_steps(model, config, [dataset.by_id[id_] for id_ in split.train_ids], budget):
+            losses.append({"step": len(losses) + 1} | {name: round(loss, 4) for name, loss in step_losses.items()})
+            yield from range(shown, shown := int(100 * spent))
+
+    for _ in reporter.track(percent_done(), f"Training {split.name}", 100):
+        pass
+    table = io.StringIO()
+    writer = csv.DictWriter(table, list(losses[0]))
+    writer.writeheader()
+    writer.writerows(losses)
+    write_atomically(folder / "losses.csv", table.getvalue().encode())
+    write_atomically(
+        folder / "model.safetensors", save({name: t.contiguous() for name, t in model.state_dict().items()})
+    )
+    record = {"format": FORMAT, "steps": len(losses), "config": asdict(config)}
+    write_atomically(folder / "model.json", msgspec.json.format(msgspec.json.encode(record)))
+    test = reporter.track(
+        (dataset.by_id[id_] for id_ in split.test_ids), f"Predicting {split.name}", len(split.test_ids)
+    )
+    save_predictions(folder, dict(zip(split.test_ids, _predictions(model, config, test), strict=True)))
+    return len(losses)
+
+
+def measure_pace(dataset: Dataset, split: Split, config: ModelConfig, weights: Path) -> tuple[float, float]:
+    """Seconds for a training step and for one prediction, from a few of each on a model that is thrown away."""
+    model, samples = build(config, weights), [dataset.by_id[id_] for id_ in split.train_ids]
+    steps = train_steps(model, config, samples, Budget(steps=_PROBE_STEPS))
+    return _quickest(steps), _quickest(_predictions(model, config, samples[:1] * 2))
+
+
+def _quickest(work: Iterable[object]) -> float:
+    times = [time.perf_counter(), *(time.perf_counter() for _ in work)]
+    return min(after - before for before, after in pairwise(times))
+
+
+def _predictions(model: Detector, config: ModelConfig, samples: Iterable[Sample]) -> Iterator[Objects]:
+    for sample in samples:
+        yield predict(model, config, load_image(sample.path, config.longest_side_px), sample.width, sample.height)
