@@ -17,6 +17,7 @@ from mdata.store.settings import database_settings
 ADDRESS = "127.0.0.1"  # the App's panels can run code, so it is never offered to the network
 USUAL_PORT = 5151
 SHOWN_CONFIDENCE = 0.3
+_COLOURS = ("#19b5fe", "#ff1744")  # truth, predictions
 
 
 @contextmanager
@@ -27,6 +28,14 @@ def serve(dataset_name: str, predictions_field: str | None, port: int | None) ->
     dataset = fiftyone.load_dataset(dataset_name, reload=True)
     shown = [TRUTH, predictions_field] if predictions_field else [TRUTH]
     dataset.app_config.active_fields = fiftyone.core.odm.dataset.ActiveFields(exclude=False, paths=shown)
+    scheme = dataset.app_config.color_scheme or fiftyone.ColorScheme()
+    coloured = {field["path"] for field in scheme.fields or ()}  # users' own choices stay
+    scheme.fields = [*(scheme.fields or ())] + [
+        {"path": path, "fieldColor": colour}
+        for path, colour in zip(shown, _COLOURS, strict=False)
+        if path not in coloured
+    ]
+    dataset.app_config.color_scheme = scheme
     dataset.save()
     view = dataset.view()
     if predictions_field:

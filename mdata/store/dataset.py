@@ -17,7 +17,7 @@ from mdata.core.sample import Sample
 from mdata.store import schema
 from mdata.store.connection import Document
 from mdata.store.documents import BOOKKEEPING, read_sample, sample_document
-from mdata.store.polylines import objects_document
+from mdata.store.labels import label_type, objects_document
 
 FORMAT = 1
 _OWNERS = "mdata_owners"  # apart from the dataset's record, which FiftyOne copies when it clones
@@ -83,25 +83,30 @@ class StoredDataset:
 
     def write(self, before: Dataset, after: Dataset, reporter: Reporter = SILENT) -> None:
         """Write only what differs, field by field, so that edits made meanwhile in the App survive."""
-        self._declare(before, after)
+        kind = label_type(sample.objects for sample in after.samples)
         self._bulk((DeleteOne({"_id": ObjectId(id_)}), 0) for id_ in before.by_id if id_ not in after.by_id)
-        changed = [sample for sample in after.samples if sample is not before.by_id.get(sample.id)]
-        self._bulk(self._changes(before, reporter.track(changed, "Storing")))
-        if not before.samples:
+        other_kind = self.samples.find({f"{schema.TRUTH}._cls": {"$nin": [f"{kind}s", None]}}, {"_id": True})
+        retyped = {str(document["_id"]) for document in other_kind}
+        changed = [s for s in after.samples if s is not before.by_id.get(s.id) or s.id in retyped]
+        self._bulk(self._changes(before, reporter.track(changed, "Storing"), kind, retyped))
+        self._declare(before, after, kind)
+        if not before.samples and after.samples:
             self.samples.create_indexes([IndexModel(key) for key in ("filepath", "created_at", "last_modified_at")])
 
     def write_predictions(
         self, field: str, run_name: str, samples: Mapping[str, Sample], found: Mapping[str, Objects]
     ) -> None:
+        kind = label_type(found.values())
+
         def updates() -> Iterator[tuple[Write, int]]:
             for id_ in found.keys() & samples.keys():
-                document = objects_document(found[id_].with_ids(field + id_), (samples[id_].width, samples[id_].height))
+                size = samples[id_].width, samples[id_].height
+                document = objects_document(found[id_].with_ids(field + id_), size, kind, filled=False)
                 yield UpdateOne({"_id": ObjectId(id_)}, {"$set": {field: document}}), len(found[id_])
 
-        declaration = schema.polylines_field(field, {"shape": "String"}, info={schema.RUN_KEY: run_name})
-        self.database.datasets.update_one(
-            {"_id": self.id, "sample_fields.name": {"$ne": field}}, {"$push": {"sample_fields": declaration}}
-        )
+        # A deleted run's name can come again, with other images and another type.
+        self.samples.update_many({field: {"$exists": True}}, {"$unset": {field: ""}})
+        self._redeclare({field}, [schema.labels_field(field, kind, info={schema.RUN_KEY: run_name})])
         self._bulk(updates())
 
     def mend_count(self) -> None:
@@ -112,29 +117,38 @@ class StoredDataset:
     def _record(self) -> Document:
         return self.database.datasets.find_one({"_id": self.id}) or {"sample_fields": []}
 
-    def _declare(self, before: Dataset, after: Dataset) -> None:
+    def _redeclare(self, names: set[str], fields: Iterable[Mapping[str, Any]]) -> None:
+        others = [field for field in self._record()["sample_fields"] if field["name"] not in names]
+        self.database.datasets.update_one({"_id": self.id}, {"$set": {"sample_fields": [*others, *fields]}})
+
+    def _declare(self, before: Dataset, after: Dataset, kind: schema.LabelType) -> None:
         record = self._record()
-        changes: dict[str, Any] = {"last_modified_at": schema.now()}
         if before.field_schema != after.field_schema:
-            replaced = {field["name"] for field in (*before.field_schema, *after.field_schema)}
-            others = [field for field in record["sample_fields"] if field["name"] not in replaced]
-            changes["sample_fields"] = [*others, *after.field_schema]
-        if record.get("classes", {}).get(schema.TRUTH) != list(after.classes):
-            editor = record.get("label_schemas", {}).get(schema.TRUTH, {})
-            attributes = {"attributes": editor["attributes"]} if "attributes" in editor else {}  # users may add some
-            changes[f"label_schemas.{schema.TRUTH}"] = schema.editor_schema(list(after.classes)) | attributes
-            changes[f"classes.{schema.TRUTH}"] = list(after.classes)
+            self._redeclare(
+                {field["name"] for field in (*before.field_schema, *after.field_schema)}, after.field_schema
+            )
+        if schema.truth_type(record["sample_fields"]) != kind:
+            self._redeclare({schema.TRUTH}, [schema.labels_field(schema.TRUTH, kind)])
+        editor = record.get("label_schemas", {}).get(schema.TRUTH, {})
+        attributes = {"attributes": editor["attributes"]} if "attributes" in editor else {}  # users may add some
+        changes = {
+            f"label_schemas.{schema.TRUTH}": schema.editor_schema(list(after.classes), kind) | attributes,
+            f"classes.{schema.TRUTH}": list(after.classes),
+            "last_modified_at": schema.now(),
+        }
         self.database.datasets.update_one({"_id": self.id}, {"$set": changes})
 
-    def _changes(self, before: Dataset, samples: Iterable[Sample]) -> Iterator[tuple[Write, int]]:
+    def _changes(
+        self, before: Dataset, samples: Iterable[Sample], kind: schema.LabelType, retyped: set[str]
+    ) -> Iterator[tuple[Write, int]]:
         now = schema.now()
         bookkeeping = {"_media_type": "image", "_dataset_id": self.id, "created_at": now, "last_modified_at": now}
         for sample in samples:
             old = before.by_id.get(sample.id)
             if old is None:
                 order = {"_rand": 0.999 + int(sample.id[:8], 16) / 16**8 / 1000}  # FiftyOne shuffles by it
-                yield InsertOne(sample_document(sample) | bookkeeping | order), len(sample.objects or ())
-            elif update := _update(old, sample):
+                yield InsertOne(sample_document(sample, kind) | bookkeeping | order), len(sample.objects or ())
+            elif update := _update(old, sample, kind, retype=sample.id in retyped):
                 update.setdefault("$set", {})["last_modified_at"] = now
                 yield UpdateOne({"_id": ObjectId(sample.id)}, update), len(sample.objects or ())
 
@@ -150,11 +164,13 @@ class StoredDataset:
             self.samples.bulk_write(batch)
 
 
-def _update(old: Sample, new: Sample) -> Document:
-    if old.objects is new.objects and old.marks is new.marks and (old.width, old.height) == (new.width, new.height):
+def _update(old: Sample, new: Sample, kind: schema.LabelType, *, retype: bool) -> Document:
+    same_size = (old.width, old.height) == (new.width, new.height)
+    if old.objects is new.objects and old.marks is new.marks and same_size and not retype:
         old, new = replace(old, objects=None, marks=()), replace(new, objects=None, marks=())  # the costly part
-    was, becomes = sample_document(old), sample_document(new)
+    was, becomes = sample_document(old, kind), sample_document(new, kind)
     keys = {key for key in was.keys() | becomes.keys() if was.get(key) != becomes.get(key)}
+    keys |= {schema.TRUTH} if retype else set()
     if keys & {schema.TRUTH, schema.MARKS}:  # a line drawn in the App lies in the one and is read as the other
         keys |= {schema.TRUTH, schema.MARKS}
     if not old.number:  # added through FiftyOne, perhaps with no size or one that ignores EXIF

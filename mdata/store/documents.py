@@ -1,21 +1,21 @@
 """A sample as the document that FiftyOne keeps for it."""
 
+import json
 from pathlib import Path
 
-import msgspec
 from bson import ObjectId
 
 from mdata.core.images import read_header
 from mdata.core.sample import Lineage, Sample
 from mdata.store.connection import Document
-from mdata.store.polylines import marks_document, objects_document, read_mark, read_objects
-from mdata.store.schema import MARKS, TRUTH
+from mdata.store.labels import marks_document, objects_document, read_mark, read_objects
+from mdata.store.schema import MARKS, TRUTH, LabelType
 
 # What FiftyOne adds to every document, and mdata never reads.
 BOOKKEEPING = ("_media_type", "_rand", "_dataset_id", "created_at", "last_modified_at")
 
 
-def sample_document(sample: Sample) -> Document:
+def sample_document(sample: Sample, kind: LabelType) -> Document:
     """Without the bookkeeping, and without keys that have no value."""
     size, lineage = (sample.width, sample.height), sample.lineage
     document = {
@@ -23,15 +23,14 @@ def sample_document(sample: Sample) -> Document:
         "filepath": str(sample.path),
         "tags": list(sample.tags),
         "metadata": {"_cls": "ImageMetadata", "width": sample.width, "height": sample.height},
-        TRUTH: None if sample.objects is None else objects_document(sample.objects, size),
+        TRUTH: None if sample.objects is None else objects_document(sample.objects, size, kind),
         MARKS: marks_document(sample.marks, size) if sample.marks else None,
         "original_path": sample.name,
         "image_id": sample.number or None,
         "fold": sample.fold,
         "family": sample.family,
         "augmented_from": lineage and lineage.source_id,
-        "augmentation": lineage
-        and msgspec.json.encode({**lineage.parameters, "labels": lineage.source_digest}).decode(),
+        "augmentation": lineage and json.dumps({**lineage.parameters, "labels": lineage.source_digest}),
         "clip": sample.clip,
         "time_s": sample.time_s,
         **sample.fields,
@@ -47,9 +46,9 @@ def read_sample(document: Document) -> Sample:
     size = (metadata.get("width"), metadata.get("height")) if number else (None, None)
     size = size if all(size) else read_header(path)[:2]
     truth, marks = document.pop(TRUTH, None), document.pop(MARKS, None) or {}
-    objects, lines = read_objects(truth.get("polylines") or [], size) if truth else (None, [])
+    objects, lines = read_objects(truth, size) if truth else (None, [])
     source_id, made = document.pop("augmented_from", None), document.pop("augmentation", None)
-    parameters = msgspec.json.decode(made) if made else {}
+    parameters = json.loads(made) if made else {}
     return Sample(
         path,
         document.pop("original_path", None) or path.name,

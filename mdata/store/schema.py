@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from bson import ObjectId
 
 from mdata.core.objects import SOURCE_KEYS
 from mdata.store.connection import Document, fiftyone_version
+
+LabelType = Literal["Polyline", "Detection"]
 
 TRUTH = "ground_truth"
 MARKS = "marks"
@@ -56,23 +58,28 @@ def _identity() -> list[Document]:
     return [_field("id", "ObjectId"), _field("tags", "List", subfield=f"{_FIELDS}StringField")]
 
 
-def polylines_field(name: str, own_attributes: Mapping[str, str], **settings: Any) -> Document:
-    nested = f"{_FIELDS}EmbeddedDocumentField"
-    plain = {"label": "String", "points": "PolylinePoints", "confidence": "Float", "index": "Int"}
+_GEOMETRY_FIELDS = {
+    "Polyline": [("points", "PolylinePoints"), ("closed", "Boolean"), ("filled", "Boolean"), ("shape", "String")],
+    "Detection": [("mask", "Array"), ("mask_path", "String")],
+}
+
+
+def labels_field(name: str, kind: LabelType, **settings: Any) -> Document:
+    nested, labels = f"{_FIELDS}EmbeddedDocumentField", "fiftyone.core.labels."
+    plain = [("label", "String"), ("confidence", "Float"), ("index", "Int"), ("ignore", "Boolean")]
     attributes = [
         *_identity(),
-        _field("attributes", "Dict", embedded_doc_type="fiftyone.core.labels.Attribute", subfield=nested),
-        *(
-            _field(key, kind)
-            for key, kind in {**plain, "closed": "Boolean", "filled": "Boolean", **own_attributes}.items()
-        ),
+        _field("attributes", "Dict", embedded_doc_type=f"{labels}Attribute", subfield=nested),
+        *(_field(*declared) for declared in plain + _GEOMETRY_FIELDS[kind]),
+        *([_field("bounding_box", "List", subfield=f"{_FIELDS}FloatField")] if kind == "Detection" else []),
     ]
-    listed = _field(
-        "polylines", "List", embedded_doc_type="fiftyone.core.labels.Polyline", subfield=nested, fields=attributes
-    )
-    return _field(
-        name, "EmbeddedDocument", embedded_doc_type="fiftyone.core.labels.Polylines", fields=[listed], **settings
-    )
+    listed = _field(f"{kind.lower()}s", "List", embedded_doc_type=labels + kind, subfield=nested, fields=attributes)
+    return _field(name, "EmbeddedDocument", embedded_doc_type=f"{labels}{kind}s", fields=[listed], **settings)
+
+
+def truth_type(declared: Iterable[Document]) -> LabelType | None:
+    truth = next((field["embedded_doc_type"] for field in declared if field["name"] == TRUTH), None)
+    return truth and ("Detection" if truth.endswith("Detections") else "Polyline")
 
 
 def own_fields() -> list[Document]:
@@ -89,8 +96,8 @@ def own_fields() -> list[Document]:
         _field("_media_type", "String"),
         _field("_rand", "Float"),
         _field("_dataset_id", "ObjectId"),
-        polylines_field(TRUTH, {"shape": "String", "ignore": "Boolean"}),
-        polylines_field(MARKS, {"shape": "String"}, description="Lines and points: kept for export, never trained on"),
+        labels_field(TRUTH, "Polyline"),
+        labels_field(MARKS, "Polyline", description="Lines and points: kept for export, never trained on"),
         *(_field(name, kind, description=text) for name, (kind, text) in _PLAIN_FIELDS.items()),
     ]
 
@@ -119,15 +126,15 @@ def dataset_record(dataset_id: ObjectId, name: str) -> Document:
         "persistent": True,
         "media_type": "image",
         "sample_fields": own_fields(),
-        "app_config": {"color_scheme": {"_id": ObjectId(), "color_by": "value", "opacity": 0.25}},
+        "app_config": {"color_scheme": {"_id": ObjectId(), "color_by": "field", "opacity": 0.55, "fields": []}},
         "active_label_schemas": [TRUTH],  # which switches on the App's editor
-        "label_schemas": {TRUTH: editor_schema([])},
+        "label_schemas": {TRUTH: editor_schema([], "Polyline")},
         **{key: [] for key in ("tags", "default_classes", "frame_fields", "saved_views", "workspaces")},
         **{key: {} for key in ("info", "classes", "annotation_runs", "brain_methods", "evaluations", "runs")},
     }
 
 
-def editor_schema(classes: Sequence[str]) -> Document:
+def editor_schema(classes: Sequence[str], kind: LabelType) -> Document:
     ignore = {"name": "ignore", "type": "bool", "component": "toggle"}
     choice = {"classes": list(classes), "component": "dropdown"} if classes else {"component": "text"}
-    return {"type": "polylines", "attributes": [ignore], **choice}
+    return {"type": f"{kind.lower()}s", "attributes": [ignore], **choice}
