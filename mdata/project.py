@@ -246,7 +246,7 @@ class Project:
 
         if (fold is not None) + (holdout is not None) + final > 1 or (allow_leaks and holdout is None):
             raise UsageError(
-                "Give at most one of --fold, --holdout and --final. --allow-leaks goes with --holdout, or with `mdata kfold`."
+                "Give at most one of --fold, --holdout and --final. --allow-leaks goes with --holdout or kfold."
             )
         dataset, snapshot = self._with_families(folds=holdout is None and not final)
         if holdout is not None:

@@ -113,7 +113,8 @@ def cleared(result: results.Augmented) -> Iterator[str]:
 
 def folded(result: results.Folded) -> Iterator[str]:
     originals = sum(fold.originals for fold in result.folds)
-    yield f"{result.k} folds of {originals:,} labelled originals. Families: {result.families:,}, the largest of {result.largest_family:,}."
+    families = f"Families: {result.families:,}, the largest of {_many(result.largest_family, 'image')}."
+    yield f"{result.k} folds of {originals:,} labelled originals. {families}"
     yield from _parts("fold", list(enumerate(result.folds)))
     yield from result.notes[:_LISTED]
     yield from [LEAKS_STAMP] if result.allow_leaks else ()

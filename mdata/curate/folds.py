@@ -111,7 +111,7 @@ def _units(dataset: Dataset, folding: Folding) -> Folds:
 
 
 def _in_order(values: list[object], units: Folds, sizes: Floats, k: int, dealt: Folds) -> Folds:
-    """Consecutive stretches of about equal size. A unit counts as late as its latest image, so no future is trained on."""
+    """Consecutive stretches of about equal size. A unit is as late as its latest image, so no future trains."""
     latest = {}
     for rank, row in enumerate(sorted(range(len(values)), key=lambda row: sort_key(values[row]))):
         latest[int(units[row])] = rank

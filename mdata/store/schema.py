@@ -1,7 +1,7 @@
 """A FiftyOne dataset's own record, as its SDK would write it. The tests compare the two."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 

@@ -90,7 +90,7 @@ def train(snapshot: Snapshot, splits: Sequence[Split], request: Request, reporte
 
 def _check_inputs(dataset: Dataset, splits: Sequence[Split], reporter: Reporter) -> None:
     for split in splits:
-        related = f"{split.left_out} images are left out of training as family or neighbours of the {len(split.test_ids)} scored"
+        related = f"{split.left_out} images are left out of training as family or neighbours of those scored"
         if not any((objects := dataset.by_id[id_].objects) and len(objects.targets) for id_ in split.train_ids):
             raise MdataError(
                 f"{split.name} has no labelled object to train on{f': {related}' if split.left_out else ''}."

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from making import exif, texture, write_image
+from mdata.core.images import ImageError, load_image, read_header
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_comes_out_upright(tmp_path, suffix, orientation):
+    path = write_image(tmp_path / f"井下{suffix}", exif=exif(orientation))
+    with Image.open(path) as image:
+        upright = np.array(ImageOps.exif_transpose(image).convert("RGB"), dtype=int)
+    assert read_header(path)[:2] == upright.shape[1::-1] == ((80, 100) if orientation > 4 else (100, 80))
+    assert np.abs(load_image(path) - upright).mean() < 1
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_points_on_the_stored_pixels_follow_them(tmp_path, orientation):
+    pixels = np.zeros((8, 10, 3), np.uint8)
+    pixels[1, 3] = 255
+    path = write_image(tmp_path / "a.png", pixels, exif=exif(orientation))
+    ((x, y),) = read_header(path).upright_points(np.array([[3.5, 1.5]]))
+    assert load_image(path)[int(y), int(x), 0] == 255
+
+
+@pytest.mark.parametrize(
+    ("mode", "format_name"),
+    [("L", "JPEG"), ("P", "PNG"), ("RGBA", "PNG"), ("LA", "PNG"), ("CMYK", "JPEG"), ("RGB", "TIFF"), ("RGB", "BMP")],
+)
+def test_any_mode_under_any_name_is_rgb(tmp_path, mode, format_name):
+    grey = texture(1)[..., 0]
+    Image.fromarray(grey).convert(mode).save(
+        tmp_path / "a.JPG", format_name, quality=95
+    ) if format_name == "JPEG" else Image.fromarray(grey).convert(mode).save(tmp_path / "a.JPG", format_name)
+    assert np.abs(load_image(tmp_path / "a.JPG").astype(int) - grey[..., None]).mean() < 3
+
+
+def test_a_two_picture_mpo_is_its_first(tmp_path):
+    first, second = Image.fromarray(texture(1)), Image.fromarray(texture(2))
+    first.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[second], exif=exif(6))
+    assert load_image(tmp_path / "a.jpg").shape == (160, 120, 3)
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_grey_is_neither_black_nor_white(tmp_path, bits):
+    ramp = np.tile(np.linspace(0, 2**bits - 1, 64).astype(np.uint16), (8, 1))
+    assert load_image(write_image(tmp_path / "a.png", ramp))[0, [0, 32, 63], 0].tolist() == [0, 130, 255]
+
+
+def test_shrinking_keeps_the_shape_and_never_enlarges(tmp_path):
+    path = write_image(tmp_path / "a.jpg", size=(1000, 600), exif=exif(6))
+    assert load_image(path, 100).shape == (100, 60, 3)
+    assert load_image(path, 5000).shape == (1000, 600, 3)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".webp", ".tif"])
+def test_a_cut_off_image_is_named_but_a_trailer_is_fine(tmp_path, suffix):
+    path = write_image(tmp_path / f"a{suffix}", size=(300, 200))
+    data = path.read_bytes()
+    path.write_bytes(data + b"what a phone appends")
+    assert read_header(path).width == 300
+    path.write_bytes(data[: len(data) // 2])
+    with pytest.raises(ImageError, match=f"a{suffix}"):
+        read_header(path)
+
+
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
+    Image.new("1", (14000, 12500)).save(tmp_path / "a.png")
+    with pytest.raises(ImageError, match="170 megapixels"):
+        load_image(tmp_path / "a.png")

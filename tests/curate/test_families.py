@@ -1,0 +1,129 @@
+from collections import Counter
+from dataclasses import replace
+from itertools import combinations
+
+import cv2
+import numpy as np
+import pytest
+
+from making import numbered, read, sample, texture, write_image
+from mdata.augment.effects import spoil
+from mdata.augment.geometry import Placement
+from mdata.core.objects import Shape
+from mdata.core.progress import SILENT
+from mdata.curate import likeness as likeness_module
+from mdata.curate.families import find_families
+from mdata.curate.likeness import open_likeness
+
+
+def families(samples, folder):
+    with open_likeness([replace(s, number=n) for n, s in enumerate(samples, 1)], folder / "cache", SILENT) as likeness:
+        return find_families(likeness)
+
+
+def stored(folder, pictures, shapes=None, **options):
+    return [
+        sample(
+            f"{n}.jpg",
+            shapes[n] if shapes else None,
+            pixels.shape[1::-1],
+            write_image(folder / f"{n}.jpg", pixels, **options),
+        )
+        for n, pixels in enumerate(pictures)
+    ]
+
+
+def turned_and_cropped(pixels):
+    """As Roboflow does it: the frame stays, and gains black bars."""
+    rows, columns, _ = pixels.shape
+    return cv2.warpAffine(pixels, cv2.getRotationMatrix2D((columns / 2, rows / 2), 90, 1), (columns, rows))
+
+
+COPIES = {
+    "exact": lambda pixels: pixels,
+    "resized": lambda pixels: cv2.resize(pixels, None, fx=0.45, fy=0.45, interpolation=cv2.INTER_AREA),
+    "stretched": lambda pixels: cv2.resize(pixels, (416, 416), interpolation=cv2.INTER_AREA),
+    "mirrored": lambda pixels: pixels[:, ::-1],
+    "quarter turn": np.rot90,
+    "turned and cropped": turned_and_cropped,
+    "free turn": Placement(480, 360, 31, mirror=True).pixels,
+    "cropped": lambda pixels: pixels[50:330, 90:460],
+    "brightened": lambda pixels: spoil(pixels, {"brightness": 0.5}, 1),
+    "noisy": lambda pixels: spoil(pixels, {"noise": 1}, 0),
+    "dusty and dim": lambda pixels: spoil(pixels, {"dust": 0.5, "low-light": 0.5}, 0),
+}
+
+
+@pytest.mark.parametrize("kind", COPIES)
+def test_a_copy_is_found_by_content_alone(tmp_path, kind):
+    pictures = [cv2.resize(texture(seed, 240, 180), (480, 360)) for seed in range(5)]
+    names = families(
+        stored(tmp_path, [*pictures, np.ascontiguousarray(COPIES[kind](pictures[2]))], quality=60), tmp_path
+    ).names
+    assert names[5] == names[2]
+    assert len(set(names)) == 5
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize("side", [14, 50])
+def test_a_fixed_camera_with_other_objects_makes_no_family(tmp_path, labelled, side):
+    rng, pictures, shapes = np.random.default_rng(0), [], []
+    for x, y in rng.integers(30, (560, 400), (30, 2)).tolist():
+        pixels = cv2.resize(texture(0, 160, 120), (640, 480)) // 2 + rng.integers(0, 9, (480, 640, 1), dtype=np.uint8)
+        pixels[y : y + side, x : x + side] = 200
+        pictures.append(pixels)
+        shapes.append([Shape("nut", (x, y, x + side, y + side))])
+    pictures.append(pictures[0][:, ::-1].copy())
+    shapes.append([Shape("nut", Placement(640, 480, mirror=True).boxes(np.array([shapes[0][0].box_xyxy]))[0])])
+    names = families(stored(tmp_path, pictures, shapes if labelled else None), tmp_path).names
+    assert names[-1] == names[0]
+    assert len(set(names)) >= 27
+
+
+def test_a_long_pan_is_cut_into_stretches_whose_neighbours_are_known(tmp_path):
+    strip = texture(0, 2400, 150)
+    samples = stored(tmp_path, [strip[:, x : x + 200].copy() for x in range(0, 2200, 25)], quality=90)
+    found = families(samples, tmp_path)
+    assert 8 <= len(set(found.names)) <= 30
+    crossing = {
+        (a.id, b.id) for a, b, x, y in zip(samples, samples[1:], found.names, found.names[1:], strict=False) if x != y
+    }
+    assert crossing <= set(found.neighbours)
+
+
+def test_many_copies_of_few_pictures_are_not_cut(tmp_path):
+    pictures = [
+        spoil(Placement(240, 180, 7 * n).pixels(texture(n % 2, 240, 180)), {"noise": 0.3}, n) for n in range(40)
+    ]
+    assert sorted(Counter(families(stored(tmp_path, pictures), tmp_path).names).values()) == [20, 20]
+
+
+def test_names_and_clips_link_what_pixels_do_not(tmp_path):
+    samples = stored(tmp_path, [texture(seed) for seed in range(8)])
+    for row, name in enumerate(["a_jpg.rf.0f.jpg", "a_jpg.rf.1e.jpg", "b_jpg.rf.0f.jpg", "c.png", "c_aug0123abcd.jpg"]):
+        samples[row] = replace(samples[row], name=name)
+    samples[5:] = [
+        replace(s, clip="belt.mp4", time_s=time_s) for s, time_s in zip(samples[5:], (0, 4, 60), strict=True)
+    ]
+    assert families(samples, tmp_path).names == [f"family-{n}" for n in (1, 1, 3, 4, 4, 6, 6, 8)]
+
+
+def test_the_cache_spares_all_work_until_an_image_changes(tmp_path, monkeypatch):
+    samples = stored(tmp_path, [texture(0), texture(0)[::-1].copy(), texture(1)])
+    first = families(samples, tmp_path)
+    with monkeypatch.context() as patch:
+        for name in ("fingerprint", "compare", "likely_pairs"):
+            patch.setattr(likeness_module, name, None)
+        assert families(samples, tmp_path) == first
+    write_image(samples[2].path, texture(0))
+    assert len(set(families(samples, tmp_path).names)) == 1
+
+
+def test_the_real_bolts_with_their_names_taken_away(samples, tmp_path):
+    bolts = numbered(read("yolo", samples / "bolts-yolo"))
+    bolts = [bolts[row] for row in np.random.default_rng(0).permutation(len(bolts))]
+    sources = [s.file_name.partition(".rf.")[0] for s in bolts]
+    names = families([replace(s, name=f"{n}.jpg") for n, s in enumerate(bolts)], tmp_path).names
+    together = [names[a] == names[b] for a, b in combinations(range(len(bolts)), 2) if sources[a] == sources[b]]
+    assert np.mean(together) >= 0.98
+    assert len(set(names)) >= 0.8 * len(set(sources))
