@@ -1,0 +1,171 @@
+"""One job in one process, for mdata's API and for each peer. A job prepares, and returns the part to be timed."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+
+def mdata_start(_):
+    from mdata.core.progress import SILENT
+    from mdata.store.connection import connect
+
+    connect(SILENT).client.server_info()
+    return lambda: None
+
+
+def _project(root):
+    import mdata.converters.formats
+
+    mdata_start(root)
+    return mdata.Project(root)
+
+
+def mdata_import(root, format_name, source):
+    project = _project(root)
+    return lambda: project.import_(format_name, source).objects
+
+
+def mdata_export(root, out):
+    project = _project(root)
+    return lambda: project.export("yolo", out, link=True).images
+
+
+def _originals(source):
+    from dataclasses import replace
+
+    from mdata.converters.formats import read
+    from mdata.converters.reading import ReadOptions
+
+    entries = read("yolo", Path(source), ReadOptions(Path(source))).entries
+    return [replace(entry.sample, id=str(number), number=number) for number, entry in enumerate(entries, 1)]
+
+
+def mdata_families(source, cache):
+    from mdata.core.progress import SILENT
+    from mdata.curate.families import find_families
+    from mdata.curate.likeness import open_likeness
+
+    samples = _originals(source)
+
+    def work():
+        with open_likeness(samples, Path(cache), SILENT) as likeness:
+            return dict(zip((sample.file_name for sample in samples), find_families(likeness).names, strict=True))
+
+    return work
+
+
+def decode_reduced(source):
+    import cv2
+    import numpy as np
+
+    from mdata.core.parallel import map_threads
+
+    def decode(file):
+        return cv2.imdecode(np.frombuffer(file.read_bytes(), np.uint8), cv2.IMREAD_REDUCED_COLOR_8).shape
+
+    return lambda: len(list(map_threads(decode, sorted(Path(source).rglob("*.jpg")))))
+
+
+def cleanvision_duplicates(source):
+    from cleanvision import Imagelab
+
+    def work():
+        lab = Imagelab(data_path=source)
+        lab.find_issues({"exact_duplicates": {}, "near_duplicates": {}}, verbose=False)
+        return [
+            [Path(file).name for file in group]
+            for kind in ("exact", "near")
+            for group in lab.info[f"{kind}_duplicates"]["sets"]
+        ]
+
+    return work
+
+
+def _fiftyone():
+    import fiftyone
+
+    fiftyone.config.show_progress_bars = False
+    fiftyone.list_datasets()  # starts the database
+    return fiftyone
+
+
+def fiftyone_start():
+    _fiftyone()
+    return lambda: None
+
+
+def fiftyone_labelme(source):
+    """FiftyOne has no labelme reader; this is the script that a user would write."""
+    fo = _fiftyone()
+
+    def sample(file):
+        content = json.loads(file.read_bytes())
+        width, height = content["imageWidth"], content["imageHeight"]
+        polylines = [
+            fo.Polyline(
+                label=shape["label"],
+                points=[[(x / width, y / height) for x, y in shape["points"]]],
+                closed=True,
+                filled=True,
+            )
+            for shape in content["shapes"]
+        ]
+        metadata = fo.ImageMetadata(width=width, height=height)
+        return fo.Sample(
+            str(file.parent / content["imagePath"]), metadata=metadata, ground_truth=fo.Polylines(polylines=polylines)
+        )
+
+    return lambda: len(
+        fo.Dataset("peer", persistent=True).add_samples(map(sample, sorted(Path(source).glob("*.json"))))
+    )
+
+
+def fiftyone_yolo(source):
+    fo = _fiftyone()
+
+    def work():
+        dataset = fo.Dataset.from_dir(source, fo.types.YOLOv5Dataset, split="train", name="peer", persistent=True)
+        dataset.compute_metadata()
+        return len(dataset)
+
+    return work
+
+
+def fiftyone_export(out):
+    fo = _fiftyone()
+    return lambda: fo.load_dataset("peer").export(
+        out, fo.types.YOLOv5Dataset, label_field="ground_truth", split="train", export_media="symlink"
+    )
+
+
+def labelme2coco_convert(source, out):
+    import labelme2coco
+
+    return lambda: labelme2coco.convert(source, out)
+
+
+def supervision_yolo(source):
+    from supervision import DetectionDataset
+
+    return lambda: len(
+        DetectionDataset.from_yolo(f"{source}/images/train", f"{source}/labels/train", f"{source}/dataset.yaml")
+    )
+
+
+def stratified_folds(counts_file):
+    import numpy as np
+    from iterstrat.ml_stratifiers import MultilabelStratifiedKFold
+
+    counts = np.load(counts_file)
+    return lambda: [
+        test.tolist()
+        for _, test in MultilabelStratifiedKFold(10, shuffle=True, random_state=0).split(counts, counts > 0)
+    ]
+
+
+if __name__ == "__main__":
+    timed = globals()[sys.argv[1]](*sys.argv[2:])
+    started = time.perf_counter()
+    result = timed()
+    print("\n" + json.dumps({"work_s": time.perf_counter() - started, "result": result}), flush=True)
