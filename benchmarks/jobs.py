@@ -164,6 +164,53 @@ def stratified_folds(counts_file):
     ]
 
 
+def mdata_ap(root, results):
+    from mdata.converters.predictions import read_predictions
+    from mdata.scoring.matching import match
+    from mdata.scoring.overlaps import Overlaps
+    from mdata.scoring.precision import ap_table, means
+
+    dataset = _project(root).dataset()
+    found = read_predictions(Path(results), dataset)
+    inputs = dataset.samples, [found[sample.id] for sample in dataset.samples], list(dataset.classes)
+    return lambda: means(ap_table(match(Overlaps.of(*inputs, "box"))))[0, 0]
+
+
+def pycocotools_ap(truth, results):
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    coco = COCO(truth)
+    evaluation = COCOeval(coco, coco.loadRes(results), "bbox")
+    evaluation.params.areaRng, evaluation.params.areaRngLbl = evaluation.params.areaRng[:1], ["all"]  # AP alone
+
+    def work():
+        evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+        return evaluation.stats[0]
+
+    return work
+
+
+def fiftyone_evaluate(source, truth, results):
+    """Stores the predictions and evaluates them, on a dataset that is there already."""
+    fo = _fiftyone()
+    dataset = fo.Dataset.from_dir(source, fo.types.YOLOv5Dataset, split="train")
+
+    def work():
+        content = json.loads(Path(truth).read_bytes())
+        names = {category["id"]: category["name"] for category in content["categories"]}
+        images = {image["id"]: (image, []) for image in content["images"]}
+        for result in json.loads(Path(results).read_bytes()):
+            image, found = images[result["image_id"]]
+            box = [value / image[side] for value, side in zip(result["bbox"], ("width", "height") * 2, strict=True)]
+            found.append(fo.Detection(label=names[result["category_id"]], bounding_box=box, confidence=result["score"]))
+        by_name = {image["file_name"]: fo.Detections(detections=found) for image, found in images.values()}
+        dataset.set_values("predictions", [by_name[Path(path).name] for path in dataset.values("filepath")])
+        return dataset.evaluate_detections("predictions", eval_key="eval", compute_mAP=True).mAP()
+
+    return work
+
+
 if __name__ == "__main__":
     timed = globals()[sys.argv[1]](*sys.argv[2:])
     started = time.perf_counter()

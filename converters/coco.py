@@ -33,7 +33,7 @@ _ANNOTATION_KEYS = {
     "any_class",
     "score",
 }
-_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
 
 
 def read(folder: Folder, options: ReadOptions) -> Reading:
@@ -47,10 +47,8 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
                 found = True
                 try:
                     classes += _read_file(intake, file, content)
-                except _MALFORMED as error:
-                    raise LabelError(
-                        f"its images, annotations or categories are malformed ({_cause(error)})"
-                    ) from error
+                except MALFORMED as error:
+                    raise LabelError(f"its images, annotations or categories are malformed ({cause(error)})") from error
             else:
                 intake.notes.append(f"{folder.name_of(file)} has no `images` or `categories` and was passed over.")
     if found and not any(problem.rejected for problem in intake.problems):  # else any image may be a rejected file's
@@ -58,7 +56,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     return intake.finish(classes)
 
 
-def _cause(error: Exception) -> str:
+def cause(error: Exception) -> str:
     return f"no {error}" if isinstance(error, KeyError) else str(error)
 
 
@@ -109,18 +107,18 @@ def _labels(entry: dict[str, Any], annotations: list[Any], names: Mapping[str, s
     for annotation in annotations:
         place = Place(name=f"annotation {annotation.get('id')}")
         try:
-            labels.add(_shape(annotation, names, header), place)
-        except _MALFORMED as error:
-            raise LabelError(place.describe(f"it is malformed ({_cause(error)})")) from error
+            labels.add(read_shape(annotation, names, header[:2]), place)
+        except MALFORMED as error:
+            raise LabelError(place.describe(f"it is malformed ({cause(error)})")) from error
     return labels
 
 
-def _shape(annotation: dict[str, Any], names: Mapping[str, str], header: Header) -> Shape:
+def read_shape(annotation: dict[str, Any], names: Mapping[str, str], size: tuple[int, int]) -> Shape:
     if _id(annotation["category_id"]) not in names:
         raise ValueError(f"the category {annotation['category_id']} is not listed")
     label = IGNORE_LABEL if annotation.get("any_class") else names[_id(annotation["category_id"])]
-    outline = _outline(annotation.get("segmentation"), header)
-    x, y, width, height = (0, 0, 0, 0) if outline else map(float, annotation["bbox"])
+    outline = _outline(annotation.get("segmentation"), size)
+    x, y, width, height = (0, 0, 0, 0) if outline and not annotation.get("bbox") else map(float, annotation["bbox"])
     if width < 0 or height < 0:
         raise ValueError("the box has a negative width or height")
     ignore = label == IGNORE_LABEL or bool(int(annotation.get("iscrowd") or 0))
@@ -129,13 +127,13 @@ def _shape(annotation: dict[str, Any], names: Mapping[str, str], header: Header)
     return Shape(label, (x, y, x + width, y + height), outline, ignore, score, attributes=keep("coco", others))
 
 
-def _outline(segmentation: Any, header: Header) -> Outline:
+def _outline(segmentation: Any, size: tuple[int, int]) -> Outline:
     if not segmentation:
         return ()
     if isinstance(segmentation, dict):
         (rows, columns), runs = segmentation["size"], segmentation["counts"]
         runs = runs_of_text(runs) if isinstance(runs, str) else np.array(runs, dtype=np.int64)
-        if sorted((rows, columns)) != sorted(header[:2]) or runs.sum() > rows * columns or (runs < 0).any():
+        if sorted((rows, columns)) != sorted(size) or runs.sum() > rows * columns or (runs < 0).any():
             raise ValueError("its RLE does not fit the image")
         return outline_of_runs(runs, rows)
     parts = segmentation if isinstance(segmentation[0], list) else [segmentation]

@@ -63,6 +63,10 @@ class LabelError(MdataError):
         super().__init__(message)
         self.line = line
 
+    def fatal(self, file: object, consequence: str) -> MdataError:
+        """For a file without which nothing else can go on."""
+        return MdataError(f"{file}{f', line {self.line}' if self.line else ''}: {self}. {consequence}.")
+
 
 def read_text(file: Path, encoding: str) -> str:
     try:

@@ -47,7 +47,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
                 labelled_folders.add(folder_of(image))
                 header = read_header(Path(image))
                 text = read_text(Path(file), options.encoding)
-                labels = _labels(text, class_lists.of(file, image), header.width, header.height)
+                labels = read_rows(text, class_lists.of(file, image), header.width, header.height)
                 intake.add(file, image, labels, header, splits.get(image, ()))
             elif _holds_labels(file):
                 raise LabelError("no image of this name is beside it, nor in a folder nearby")
@@ -140,7 +140,8 @@ def _agreed(class_lists: Mapping[Path, ClassList]) -> ClassList:
     return first
 
 
-def _labels(text: str, classes: ClassList, width: int, height: int) -> Labels:
+def read_rows(text: str, classes: ClassList, width: int, height: int, *, scored: bool = False) -> Labels:
+    """A box may end in a confidence. An outline may only where it is `scored`: else a number is missing."""
     labels = Labels()
     for line, row in enumerate(text.replace(",", ".").splitlines(), 1):
         if not (fields := row.split()):
@@ -150,7 +151,8 @@ def _labels(text: str, classes: ClassList, width: int, height: int) -> Labels:
         except ValueError as error:
             written = text.splitlines()[line - 1].strip()[:60]
             raise LabelError(f"expected numbers with spaces between them, found {written!r}", line) from error
-        if len(values) not in (4, 5) and (len(values) < 6 or len(values) % 2):
+        score = values.pop() if len(values) == 5 or (scored and len(values) % 2) else None
+        if len(values) != 4 and (len(values) < 6 or len(values) % 2):
             raise LabelError(f"{len(fields)} fields; a row is `class cx cy w h` or `class x1 y1 x2 y2 x3 y3 ...`", line)
         if not (number >= 0 and number.is_integer()):
             raise LabelError(f"the class {fields[0]} is not a whole number from 0", line)
@@ -164,18 +166,21 @@ def _labels(text: str, classes: ClassList, width: int, height: int) -> Labels:
             if not -_SLACK <= value <= 1 + _SLACK:
                 cause = "is not a number" if value != value else "is far outside 0..1; are these pixel coordinates?"
                 raise LabelError(f"{value:g} {cause}", line)
-        labels.add(_shape(label, values, width, height, line), Place(line))
+        labels.add(_shape(label, values, score, (width, height), line), Place(line))
     return labels
 
 
-def _shape(label: str, values: list[float], width: int, height: int, line: int) -> Shape:
-    if len(values) > 5:
-        return Shape(label, outline=(np.reshape(values, (-1, 2)) * (width, height),))
-    x, y, w, h, *confidence = values
+def _shape(label: str, values: list[float], score: float | None, size: tuple[int, int], line: int) -> Shape:
+    if score is not None and not 0 <= score <= 1:
+        raise LabelError(f"the last field, {score:g}, is no confidence from 0 to 1", line)
+    if len(values) > 4:
+        return Shape(label, outline=(np.reshape(values, (-1, 2)) * size,), score=score)
+    (x, y, w, h), (width, height) = values, size
     if w < 0 or h < 0:
         raise LabelError("the width or height is negative", line)
-    box = (x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height
-    return Shape(label, box, score=confidence[0] if confidence else None)
+    return Shape(
+        label, ((x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height), score=score
+    )
 
 
 def write(export: Export) -> Iterator[File]:

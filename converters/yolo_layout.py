@@ -11,9 +11,9 @@ import yaml
 
 from mdata.converters.folder import Folder, split_named, suffix_of, walk
 from mdata.converters.reading import LabelError, class_name, read_text
-from mdata.core.errors import MdataError
 from mdata.core.images import IMAGE_SUFFIXES
 
+_NO_CLASSES = "Nothing was read, since the classes depend on this file"
 _CLASS_FILE = re.compile(r"(_?classes|predefined_classes|labels?|names)(\.txt){1,2}|.*\.(names|labels)", re.IGNORECASE)
 
 
@@ -39,7 +39,7 @@ def read_descriptions(folder: Folder, encoding: str, notes: list[str]) -> list[D
         try:
             descriptions.append(_describe(file, folder, encoding, notes))
         except LabelError as error:
-            errors.append(_fatal(file, error))
+            errors.append(error.fatal(file, _NO_CLASSES))
     found = [description for description in descriptions if description]
     if errors and not found:
         raise errors[0]
@@ -48,7 +48,7 @@ def read_descriptions(folder: Folder, encoding: str, notes: list[str]) -> list[D
             try:
                 above = _describe(file, folder, encoding, [])
             except LabelError as error:
-                raise _fatal(file, error) from error
+                raise error.fatal(file, _NO_CLASSES) from error
             if above and not above.splits.keys().isdisjoint(folder.images):
                 above.splits = {image: above.splits[image] for image in folder.images if image in above.splits}
                 return [above]
@@ -63,12 +63,7 @@ def read_class_file(file: Path, encoding: str) -> dict[int, str]:
                 raise LabelError("a blank line among the names makes their numbers ambiguous; remove it", number)
         return dict(enumerate(map(class_name, lines)))
     except LabelError as error:
-        raise _fatal(file, error) from error
-
-
-def _fatal(file: Path, error: LabelError) -> MdataError:
-    place = f"{file}, line {error.line}" if error.line else file
-    return MdataError(f"{place}: {error}. Nothing was imported, since the classes depend on this file.")
+        raise error.fatal(file, _NO_CLASSES) from error
 
 
 def _describe(file: Path, folder: Folder, encoding: str, notes: list[str]) -> Description | None:

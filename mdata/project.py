@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from mdata.converters.reading import DEFAULT_ENCODING, ReadOptions
 from mdata.core.dataset import Dataset
-from mdata.core.errors import MdataError, UsageError
+from mdata.core.errors import UsageError
 from mdata.core.files import WORK_FOLDER
 from mdata.core.folding import Folding
 from mdata.core.progress import SILENT, Reporter
-from mdata.runs import Run, field_name, list_runs
+from mdata.runs import Run, field_suffix, list_runs, scored_run
 from mdata.snapshot import Snapshot
 from mdata.workflow import classes as class_changes
 from mdata.workflow import results
@@ -30,6 +30,8 @@ from mdata.workflow.statistics import count, count_folds, statistics
 if TYPE_CHECKING:
     from mdata.augment.recipe import Severity
     from mdata.curate.audit import Finding
+    from mdata.scoring.evaluation import Evaluation
+    from mdata.scoring.scores import Scorer
 
     Effects = Iterable[str] | Mapping[str, Severity | None]
 
@@ -100,10 +102,7 @@ class Project:
     def stats(self) -> results.Stats:
         """Images, objects and sizes for each class, split and fold."""
         dataset = self.dataset()
-        runs = {
-            run.name: "unfinished" if not run.finished else "stale" if run.is_stale(dataset) else "finished"
-            for run in list_runs(self.root)
-        }
+        runs = {run.name: run.state(self.root, dataset) for run in list_runs(self.root)}
         return statistics(dataset, ProjectFile.read(self.root).dataset, runs)
 
     def rename_class(self, old: str, new: str) -> results.Counts:
@@ -236,9 +235,10 @@ class Project:
         epochs: int | None = None,
         name: str | None = None,
         seed: int = 0,
+        copies: bool = True,
         allow_leaks: bool = False,
-    ) -> results.Trained:
-        """Train a model for every fold, one fold, a held-out tag, or (`final`) on everything.
+    ) -> "Evaluation | results.FinalRun":
+        """Train and evaluate a model for every fold, one fold or a held-out tag; or (`final`) train on everything.
 
         `minutes` is for the whole call; `steps` and `epochs` are for each model.
         """
@@ -255,22 +255,66 @@ class Project:
             chosen = [splits.final_split(dataset)] if final else splits.fold_splits(dataset, fold)
         from mdata.workflow.training import Request, train
 
-        request = Request(model, minutes, steps, epochs, name, seed)
         remake_missing_copies(dataset, self.reporter)
-        trained = train(snapshot, chosen, request, self.reporter)
-        self._store_predictions(self._scored_run(trained.run) if not final else None)
-        return trained
+        chosen = chosen if copies else [splits.without_copies(dataset, split) for split in chosen]
+        run = train(snapshot, chosen, Request(model, minutes, steps, epochs, name, seed), self.reporter)
+        return results.FinalRun(run.name, run.model, run.folder(self.root)) if final else self.evaluate(run.name)
+
+    def evaluate(
+        self,
+        run: str | None = None,
+        *,
+        predictions: str | Path | None = None,
+        fold: int | None = None,
+        split: str | None = None,
+        name: str | None = None,
+        by: Sequence[str] = (),
+        under: Sequence[str] = (),
+        false_alarms: float | None = None,
+    ) -> "Evaluation":
+        """Score a run, by default the latest, against the labels as they are now, and write its report.
+
+        `predictions` is another detector's output, which becomes a run; `fold`, `split` and `name` go with it.
+        `by` names fields to break the score down by, `under` effects to simulate, and `false_alarms` a budget for
+        each image that sets the threshold in the place of the best F1.
+        """
+        from mdata.workflow.evaluating import Scoring
+        from mdata.workflow.external import adopt
+
+        if (run, predictions).count(None) == 0 or (predictions is None and (fold, split, name) != (None,) * 3):
+            raise UsageError("Name a run, or give --predictions; --fold, --split and --name go with the latter.")
+        dataset = self.dataset()
+        if predictions is None:
+            chosen = scored_run(self.root, run)
+        else:
+            chosen = adopt(Path(predictions).expanduser(), self.root, dataset, fold, split, name)
+        evaluation, scorer = Scoring(self.root, chosen, dataset, self.reporter).evaluate(by, under, false_alarms)
+        self._store_outcomes(chosen, dataset, scorer)
+        return evaluation
+
+    def compare(self, *runs: str, under: Sequence[str] = ()) -> results.Compared:
+        """Each later run against the first, on the same images."""
+        from mdata.workflow.comparing import compare
+        from mdata.workflow.evaluating import Scoring
+
+        if len(runs) < 2:
+            raise UsageError("Name two runs or more. `mdata stats` lists them.")
+        chosen, (dataset, _) = [scored_run(self.root, name) for name in runs], self._with_families(folds=False)
+        return compare([Scoring(self.root, run, dataset, self.reporter) for run in chosen], under)
 
     @contextmanager
     def app(self, run: str | None = None, *, port: int | None = None) -> Iterator[str]:
         """Serve the FiftyOne App within a `with` block, showing a run's predictions. Yields its address."""
+        from mdata.scoring.outcomes import UNSURE
         from mdata.store.app import serve
+        from mdata.workflow.evaluating import latest_scorer
 
-        shown = self._scored_run(run)
-        remake_missing_copies(self.record(), self.reporter)
-        self._store_predictions(shown)
+        dataset, field = self.record(), None
+        remake_missing_copies(dataset, self.reporter)
+        if shown := latest_scorer(self.root, run, dataset):
+            field = self._store_outcomes(shown[0], dataset, shown[1])  # labels may have changed, or the store be new
         try:
-            with serve(self.dataset_name, shown and field_name(shown.name), port) as address:
+            with serve(self.dataset_name, field, UNSURE, port) as address:
                 yield address
         finally:
             self.record()
@@ -325,18 +369,14 @@ class Project:
             change.dataset = join(change.dataset, self._work / "cache", self.reporter)
         return change.dataset, change.snapshot
 
-    def _scored_run(self, name: str | None) -> Run | None:
-        runs = {run.name: run for run in list_runs(self.root) if run.finished and run.splits[0].test_ids}
-        if name is not None and name not in runs:
-            raise MdataError(f"There is no scored run {name!r}. The runs are: {', '.join(runs) or 'none yet'}.")
-        return runs[name] if name else next(reversed(runs.values()), None)
+    def _store_outcomes(self, run: Run, dataset: Dataset, scorer: "Scorer") -> str:
+        """Returns the field of the predictions."""
+        from mdata.workflow.evaluating import marked
 
-    def _store_predictions(self, run: Run | None) -> None:
-        """The run's folder is their home; the store gets them anew, as a restore or a new computer may lack them."""
-        if run:
-            samples, predictions = self.dataset().by_id, run.predictions(self.root)
-            with self._repository.opened() as link:
-                link.stored.write_predictions(field_name(run.name), run.name, samples, predictions)
+        fields = [f"{kind}_{field_suffix(run.name)}" for kind in ("predictions", "missed")]
+        with self._repository.opened() as link:
+            link.stored.write_run_fields(run.name, dataset.by_id, dict(zip(fields, marked(scorer), strict=True)))
+        return fields[0]
 
 
 def _totals(dataset: Dataset) -> Iterable[Any]:

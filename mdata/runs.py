@@ -1,9 +1,14 @@
-"""A run's folder: its record, and for each split the model, the loss curve and the held-out predictions."""
+"""A run's folder: its record and last score, and for each split the model, its losses and its predictions."""
 
+import csv
+import io
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any, TypeVar
 
 import bson
 import msgspec
@@ -11,38 +16,103 @@ import msgspec
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER, check_format, write_atomically
+from mdata.core.ids import stable_id
 from mdata.core.objects import Objects
 from mdata.snapshot import decode_objects, encode_objects
 
-FORMAT = 1
-_RECORD = "run.json"
-_PREDICTIONS = "predictions.bson"
+T = TypeVar("T")
+
+FORMAT = 1  # of every file in a run's folder
+EXTERNAL = "external"  # the model of a run that is another detector's predictions
+WEIGHTS = "model.safetensors"
+_RECORD, _SCORE, _MODEL, _LOSSES = "run.json", "score.json", "model.json", "losses.csv"
+
+
+@dataclass(frozen=True)
+class SavedScore:
+    """What the last evaluation leaves for later commands."""
+
+    labels: str  # `Run.labels_digest` at the time
+    threshold: float
+    false_alarms_per_image: float | None  # the budget that the threshold keeps to; None for the best F1
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    config: dict[str, Any]
+    steps: int
+    seconds_per_image: float  # to read a held-out image and predict on it
+    format: int = FORMAT
 
 
 @dataclass(frozen=True)
 class Run:
     name: str
     model: str
-    snapshot: str
+    snapshot: str  # what it trained on; "" for another detector's predictions
+    classes: dict[str, int]
     seed: int
-    budget: str  # as the user would say it: "20 minutes", "300 steps"
+    budget: str  # as the user would say it: "20 minutes", "300 steps each"; or the predictions' file
     splits: tuple[Split, ...]
     started: str  # ISO time
     versions: dict[str, str]
     finished: bool = False
     format: int = FORMAT
 
+    @classmethod
+    def begin(
+        cls, name: str, model: str, snapshot: str, dataset: Dataset, seed: int, budget: str, splits: Sequence[Split]
+    ) -> "Run":
+        packages = ("mdata",) if model == EXTERNAL else ("mdata", "torch", "torchvision", "timm")
+        started, versions = datetime.now().astimezone().isoformat(), {package: version(package) for package in packages}
+        return cls(name, model, snapshot, dict(dataset.classes), seed, budget, tuple(splits), started, versions)
+
+    @property
+    def is_scored(self) -> bool:
+        return self.finished and bool(self.splits[0].test_ids)
+
     def folder(self, root: Path) -> Path:
         return _runs_folder(root) / self.name
 
     def save(self, root: Path) -> None:
-        write_atomically(self.folder(root) / _RECORD, msgspec.json.encode(self), durable=True)
+        _write(self.folder(root) / _RECORD, self)
 
-    def predictions(self, root: Path) -> dict[str, Objects]:
+    def finish(self, root: Path) -> "Run":
+        finished = replace(self, finished=True)
+        finished.save(root)
+        return finished
+
+    def predictions(self, root: Path, condition: str = "") -> dict[str, Objects]:
         """The held-out predictions of all its splits, by sample id."""
-        files = [self.folder(root) / split.name / _PREDICTIONS for split in self.splits]
+        files = [_predictions_file(self.folder(root) / split.name, condition) for split in self.splits]
         documents = (document for file in files if file.exists() for document in bson.decode_iter(file.read_bytes()))
         return {document["sample"]: decode_objects(document) for document in documents}
+
+    def class_changes(self, dataset: Dataset) -> dict[str, str | None]:
+        """What has become of its classes since: a new name, or None for one that is gone."""
+        by_number = {number: name for name, number in dataset.classes.items()}
+        now = {
+            name: by_number.get(number) or dataset.class_changes.get(name, name)
+            for name, number in self.classes.items()
+        }
+        return {
+            old: new if new in dataset.classes else None
+            for old, new in now.items()
+            if new != old or new not in dataset.classes
+        }
+
+    def labels_digest(self, dataset: Dataset) -> str:
+        """Of the labels that it is scored against."""
+        scored = (dataset.by_id.get(id_) for split in self.splits for id_ in split.test_ids)
+        return stable_id([sample and sample.labels_digest() for sample in scored])
+
+    def saved_score(self, root: Path) -> SavedScore | None:
+        file = self.folder(root) / _SCORE
+        return _read(file, SavedScore) if file.exists() else None
+
+    def save_score(self, root: Path, score: SavedScore) -> None:
+        _write(self.folder(root) / _SCORE, score)
 
     def is_stale(self, dataset: Dataset) -> bool:
         """Whether images that it trained on have since turned out to be family of images that it was scored on."""
@@ -53,45 +123,94 @@ class Run:
             if not split.allows_leaks
         )
 
+    def state(self, root: Path, dataset: Dataset) -> str:
+        if not self.finished:
+            return "unfinished"
+        if self.is_stale(dataset):
+            return "stale: it trained on family of its test images; train again"
+        if (score := self.saved_score(root)) and score.labels != self.labels_digest(dataset):
+            return f"stale: labels have changed; run `mdata evaluate {self.name}`"
+        return "finished"
 
-def save_predictions(split_folder: Path, predictions: Mapping[str, Objects]) -> None:
-    """The last file of a split: once it is there, the split is done."""
+
+def save_model(split_folder: Path, weights: bytes, record: ModelRecord, losses: Sequence[Mapping[str, float]]) -> None:
+    table = io.StringIO()
+    writer = csv.DictWriter(table, ["step", *losses[0]])
+    writer.writeheader()
+    writer.writerows({"step": step, **row} for step, row in enumerate(losses, 1))
+    write_atomically(split_folder / _LOSSES, table.getvalue().encode())
+    write_atomically(split_folder / WEIGHTS, weights, durable=True)
+    _write(split_folder / _MODEL, record)
+
+
+def read_model_record(split_folder: Path) -> ModelRecord:
+    return _read(split_folder / _MODEL, ModelRecord)
+
+
+def read_losses(split_folder: Path) -> list[float]:
+    """The total at each step."""
+    _, *rows = csv.reader((split_folder / _LOSSES).read_text(encoding="utf-8").splitlines())
+    return [sum(map(float, row[1:])) for row in rows]
+
+
+def save_predictions(split_folder: Path, predictions: Mapping[str, Objects], condition: str = "") -> None:
+    """Those under no condition are the last file of a split: once it is there, the split is done."""
     documents = (bson.encode({"sample": id_, **encode_objects(objects)}) for id_, objects in predictions.items())
-    write_atomically(split_folder / _PREDICTIONS, b"".join(documents), durable=True)
+    write_atomically(_predictions_file(split_folder, condition), b"".join(documents), durable=True)
 
 
 def is_trained(split_folder: Path) -> bool:
-    return (split_folder / _PREDICTIONS).exists()
+    return _predictions_file(split_folder, "").exists()
 
 
 def list_runs(root: Path) -> list[Run]:
     """Oldest first."""
-    runs = []
-    for file in _runs_folder(root).glob(f"*/{_RECORD}"):
-        try:
-            record = msgspec.json.decode(file.read_bytes(), type=dict)
-            check_format(record.get("format"), FORMAT, file)
-            runs.append(msgspec.convert(record | {"name": file.parent.name}, Run))
-        except msgspec.DecodeError as error:
-            raise MdataError(f"{file} is damaged ({error}). Delete that run's folder.") from error
-    return sorted(runs, key=lambda run: run.started)
+    runs = [replace(_read(file, Run), name=file.parent.name) for file in _runs_folder(root).glob(f"*/{_RECORD}")]
+    return sorted(runs, key=lambda run: datetime.fromisoformat(run.started))
 
 
-def new_name(root: Path, model: str, requested: str | None) -> str:
-    taken = {field_name(folder.name) for folder in _runs_folder(root).glob("*")}
+def scored_run(root: Path, name: str | None) -> Run:
+    """The run of that name, or else the latest."""
+    runs = {run.name: run for run in list_runs(root) if run.is_scored}
+    if not runs:
+        raise MdataError("There is no scored run yet. Run `mdata train`, or `mdata evaluate --predictions FILE`.")
+    if name is not None and name not in runs:
+        raise MdataError(f"There is no scored run {name!r}. The runs are: {', '.join(runs)}.")
+    return runs[name] if name else next(reversed(runs.values()))
+
+
+def new_name(root: Path, stem: str, requested: str | None) -> str:
+    taken = {field_suffix(folder.name) for folder in _runs_folder(root).glob("*")}
     if requested is None:
-        return next(name for n in range(1, len(taken) + 2) if field_name(name := f"{model}-{n}") not in taken)
+        return next(name for n in range(1, len(taken) + 2) if field_suffix(name := f"{stem}-{n}") not in taken)
     if not re.fullmatch(r"[^\W_][\w-]{0,59}", requested):
         raise UsageError(f"A run's name is up to 60 letters, digits, - and _; {requested!r} is not.")
-    if field_name(requested) in taken:
+    if field_suffix(requested) in taken:
         raise MdataError(f"There is already a run named {requested}. Choose another --name.")
     return requested
 
 
-def field_name(run_name: str) -> str:
-    """The store's field for the run's predictions."""
-    return "predictions_" + re.sub(r"\W", "_", run_name.lower())
+def field_suffix(run_name: str) -> str:
+    """The run's name as the store's fields carry it."""
+    return re.sub(r"\W", "_", run_name.lower())
 
 
 def _runs_folder(root: Path) -> Path:
     return root / WORK_FOLDER / "runs"
+
+
+def _predictions_file(split_folder: Path, condition: str) -> Path:
+    return split_folder / (f"simulated-{condition}.bson" if condition else "predictions.bson")
+
+
+def _write(file: Path, record: object) -> None:
+    write_atomically(file, msgspec.json.format(msgspec.json.encode(record)), durable=True)
+
+
+def _read(file: Path, kind: type[T]) -> T:
+    try:
+        record = msgspec.json.decode(file.read_bytes(), type=dict)
+        check_format(record.get("format"), FORMAT, file)
+        return msgspec.convert(record, kind)
+    except msgspec.DecodeError as error:
+        raise MdataError(f"{file} is damaged ({error}). Delete that run's folder.") from error

@@ -1,18 +1,14 @@
 """Trains and predicts one split. It needs a snapshot and a folder, and nothing of the store."""
 
-import csv
-import io
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 
-import msgspec
 from safetensors.torch import save
 
 from mdata.core.dataset import Dataset, Split
-from mdata.core.files import write_atomically
 from mdata.core.images import load_image
 from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
@@ -21,7 +17,7 @@ from mdata.models.config import Budget, ModelConfig, fit_config
 from mdata.models.detector import Detector
 from mdata.models.prediction import predict
 from mdata.models.training import build, train_steps
-from mdata.runs import FORMAT, save_predictions
+from mdata.runs import ModelRecord, save_model, save_predictions
 
 _PROBE_STEPS = 5
 
@@ -41,25 +37,17 @@ def train_split(
     def percent_done() -> Iterator[int]:
         shown = 0
         for spent, step_losses in train_steps(model, config, [dataset.by_id[id_] for id_ in split.train_ids], budget):
-            losses.append({"step": len(losses) + 1} | {name: round(loss, 4) for name, loss in step_losses.items()})
+            losses.append({name: round(loss, 4) for name, loss in step_losses.items()})
             yield from range(shown, shown := int(100 * spent))
 
     for _ in reporter.track(percent_done(), f"Training {split.name}", 100):
         pass
-    table = io.StringIO()
-    writer = csv.DictWriter(table, list(losses[0]))
-    writer.writeheader()
-    writer.writerows(losses)
-    write_atomically(folder / "losses.csv", table.getvalue().encode())
-    write_atomically(
-        folder / "model.safetensors", save({name: t.contiguous() for name, t in model.state_dict().items()})
-    )
-    record = {"format": FORMAT, "steps": len(losses), "config": asdict(config)}
-    write_atomically(folder / "model.json", msgspec.json.format(msgspec.json.encode(record)))
-    test = reporter.track(
-        (dataset.by_id[id_] for id_ in split.test_ids), f"Predicting {split.name}", len(split.test_ids)
-    )
-    save_predictions(folder, dict(zip(split.test_ids, _predictions(model, config, test), strict=True)))
+    started = time.perf_counter()
+    test = reporter.track([dataset.by_id[id_] for id_ in split.test_ids], f"Predicting {split.name}")
+    predictions = dict(zip(split.test_ids, _predictions(model, config, test), strict=True))
+    record = ModelRecord(asdict(config), len(losses), (time.perf_counter() - started) / max(len(predictions), 1))
+    save_model(folder, save({name: tensor.contiguous() for name, tensor in model.state_dict().items()}), record, losses)
+    save_predictions(folder, predictions)
     return len(losses)
 
 

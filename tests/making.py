@@ -16,6 +16,7 @@ from mdata.core.ids import stable_id
 from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
+from mdata.scoring.scores import Scorer
 
 
 class Listener(Reporter):
@@ -98,6 +99,10 @@ def write_scenes(folder, count, first=0):
 def sample(name, shapes=(), size=(100, 80), path=None, **fields):
     objects = None if shapes is None else Objects.of(shapes)
     return Sample(path or Path(name), name, *size, objects, **{"id": stable_id(name), **fields})
+
+
+def scorer(samples, predictions, classes, folds=None, **options):
+    return Scorer(samples, predictions, classes, np.array(folds or [0] * len(samples)), **options)
 
 
 def read(format_name, path, **options):

@@ -34,9 +34,10 @@ def doctor(as_json: Json = False) -> None:
 
 
 app.command("import")(data.import_)
-for command in (data.stats, scoring.audit, augmenting.augment, scoring.kfold, scoring.train, scoring.app, data.export):
-    app.command()(command)
-for command in (data.history, data.restore, data.relink, scoring.demo, doctor):
+for command in (
+    *(data.stats, scoring.audit, augmenting.augment, scoring.kfold, scoring.train, scoring.evaluate, scoring.compare),
+    *(scoring.app, data.export, data.history, data.restore, data.relink, scoring.demo, doctor),
+):
     app.command()(command)
 for command in (data.rename, data.merge, data.drop):
     classes.command()(command)

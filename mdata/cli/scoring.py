@@ -17,6 +17,7 @@ _RECORD_EVERY_S = 300
 _KEYS = "folder, clip, split, name, time, a field, or a pattern for names such as 'cam(\\d+)'"
 
 AllowLeaks = Annotated[bool, Option("--allow-leaks", help="Ignore families, to compare with published figures.")]
+Under = Annotated[str, Option(help="Also score under these simulated effects, such as dust,low-light.")]
 Seed = Annotated[int, Option(min=0, help="For all random choices.")]
 
 
@@ -59,6 +60,7 @@ def train(
     steps: Annotated[int | None, Option(help="Steps for each model.")] = None,
     epochs: Annotated[int | None, Option(help="Epochs for each model.")] = None,
     name: Annotated[str | None, Option(help="A name for the run.")] = None,
+    copies: Annotated[bool, Option(help="Train on the stored copies too.")] = True,
     allow_leaks: AllowLeaks = False,
     seed: Seed = 0,
     as_json: Json = False,
@@ -74,9 +76,54 @@ def train(
         epochs=epochs,
         name=name,
         seed=seed,
+        copies=copies,
         allow_leaks=allow_leaks,
     )
-    show(result, as_json, lambda result: [*summaries.trained(result), *["Next: mdata app"] * (not final)])
+    from mdata.workflow.results import FinalRun
+
+    show(result, as_json, lambda own: summaries.final(own) if isinstance(own, FinalRun) else summaries.evaluated(own))
+
+
+def evaluate(
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="By default the latest.")] = None,
+    predictions: Annotated[
+        Path | None, Option(help="Another detector's output: a COCO results file, or a folder of YOLO txt files.")
+    ] = None,
+    fold: Annotated[int | None, Option(help="With --predictions: score this fold only.")] = None,
+    split: Annotated[str | None, Option(help="With --predictions: score the images with this tag only.")] = None,
+    name: Annotated[str | None, Option(help="With --predictions: a name for the run that they become.")] = None,
+    by: Annotated[list[str] | None, Option(help=f"Break the score down by this: {_KEYS}. Repeatable.")] = None,
+    under: Under = "",
+    false_alarms: Annotated[
+        float | None, Option(help="Set the threshold for this many false alarms an image.", show_default="best F1")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a run against the labels as they are now, and write its report."""
+    result = open_project().evaluate(
+        run,
+        predictions=predictions,
+        fold=fold,
+        split=split,
+        name=name,
+        by=by or (),
+        under=_effects(under),
+        false_alarms=false_alarms,
+    )
+    show(result, as_json, summaries.evaluated)
+
+
+def compare(
+    runs: Annotated[list[str], Argument(help="The first is what the others are held against.")],
+    under: Under = "",
+    as_json: Json = False,
+) -> None:
+    """Say whether one run is really better than another on the same folds."""
+    show(open_project().compare(*runs, under=_effects(under)), as_json, summaries.compared)
+
+
+def _effects(written: str) -> list[str]:
+    return written.replace(",", " ").split()
 
 
 def app(
@@ -109,8 +156,7 @@ def demo(
     """Draw synthetic muck piles and take them through the whole job, in about two minutes."""
     from mdata.demo.job import run_demo
 
-    ending = [
-        "These photos are synthetic, so the score says nothing about a real mine.",
-        f'Next: cd "{folder}", then mdata app',
-    ]
-    show(run_demo(folder, minutes, TerminalReporter()), as_json, lambda result: [*summaries.trained(result), *ending])
+    ending = (
+        f'These photos are synthetic, so the score says nothing about a real mine.\nNext: cd "{folder}", then mdata app'
+    )
+    show(run_demo(folder, minutes, TerminalReporter()), as_json, lambda result: summaries.evaluated(result, ending))

@@ -8,19 +8,18 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from mdata.cli.terminal import table
+from mdata.core.folding import LEAKS_STAMP
 
 if TYPE_CHECKING:
     from mdata.converters.reading import Problem
     from mdata.curate.audit import Finding
-    from mdata.scoring.precision import AveragePrecision
+    from mdata.scoring.evaluation import Evaluation
     from mdata.workflow import results
     from mdata.workflow.doctor import Check
     from mdata.workflow.history import State
 
-LEAKS_STAMP = (
-    "LEAKS ALLOWED: look-alikes lie on both sides, so scores are too high. For comparing with published figures only."
-)
 _LISTED = 20
+_ROWS = 60
 _CLASS_COLUMNS = 8
 
 
@@ -131,28 +130,43 @@ def audited(findings: Sequence[Finding]) -> Iterator[str]:
     )
 
 
-def trained(result: results.Trained) -> Iterator[str]:
-    def figures(*scores: AveragePrecision | None) -> list[object]:
-        return [
-            figure
-            for score in scores[: 1 + bool(result.mask)]
-            for figure in ((score.ap, score.ap50) if score else "--")
-        ]
+def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str]:
+    from mdata.scoring.tables import tables
 
-    if result.box:
-        yield f"Run {result.run} ({result.model}), scored on held-out originals:"
-        rows = [(s.name, s.train_images, s.test_images, *figures(s.box, s.mask)) for s in result.splits]
-        together = ("all", "", sum(s.test_images for s in result.splits), *figures(result.box, result.mask))
-        header = ("", "trained on", "scored on", "box AP", "box AP50", "mask AP", "mask AP50")
-        yield from table(header[: len(together)], [*rows, together] if len(rows) > 1 else rows)
-        per_class = (result.mask or result.box).ap50_per_class
-        yield f"{'Mask' if result.mask else 'Box'} AP50 by class: " + ", ".join(
-            f"{name} {ap:.3f}" for name, ap in per_class.items()
+    yield f"Run {result.run} ({result.model})"
+    found = tables(result)
+    for name in ("classes", *["folds"] * (len(result.folds) > 1), "groups", "simulated"):
+        if name in found:
+            header, rows = found[name]
+            yield from [
+                *table(header[:-2], [row[:-2] for row in rows[:_ROWS]]),
+                "",
+            ]  # F1 and accuracy are in the report
+    yield from [*result.verdict(), *result.notes, *result.warnings(), f"Report: {result.report}", then]
+
+
+def final(result: results.FinalRun) -> Iterator[str]:
+    yield f"Run {result.run} ({result.model}) trained on everything, so it has no score. It is in {result.folder}"
+
+
+def compared(result: results.Compared) -> Iterator[str]:
+    first = result.differences[0].first
+    yield f"Against {first}, on the same {result.images:,} held-out originals:"
+    rows = [
+        (
+            d.second,
+            d.condition,
+            d.kind,
+            d.first_ap,
+            d.second_ap,
+            "{:+.3f} ({:+.3f} to {:+.3f})".format(d.ap, *d.ap_interval),
+            d.verdict,
         )
-    else:
-        yield f"Run {result.run} ({result.model}) has no score, as no object was held out."
-    yield from [LEAKS_STAMP] if result.allow_leaks else ()
-    yield f"Saved in {result.folder}"
+        for d in result.differences
+    ]
+    yield from table(("run", "images", "by", f"AP of {first}", "its AP", "difference (95%)", "verdict"), rows)
+    yield from result.notes
+    yield "The interval covers the choice of photos, not the luck of training: repeat a close call with another --seed."
 
 
 def history(states: Sequence[State]) -> Iterator[str]:

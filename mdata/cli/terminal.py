@@ -61,7 +61,11 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Iterato
     lines = [header, *rows]
     texts = [
         [
-            f"{cell:,}" if isinstance(cell, int) else f"{cell:.3f}" if isinstance(cell, float) else str(cell)
+            f"{cell:,}"
+            if isinstance(cell, int)
+            else f"{cell:.3f}"
+            if isinstance(cell, float)
+            else str("-" if cell is None else cell)
             for cell in line
         ]
         for line in lines

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+LEAKS_STAMP = (
+    "LEAKS ALLOWED: look-alikes lie on both sides, so scores are too high. Use them only beside published ones."
+)
+
 
 @dataclass(frozen=True)
 class Folding:

@@ -113,11 +113,20 @@ def load_with_header(path: Path, longest_side: int | None = None) -> tuple[Pixel
     if swap:
         pixels = cv2.transpose(pixels)
     pixels = pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
-    size = max(1, round(header.width / shrink)), max(1, round(header.height / shrink))
+    return _resized(pixels, header.width / shrink, header.height / shrink), header
+
+
+def shrunk(pixels: Pixels, longest_side: int) -> Pixels:
+    shrink = max(1, max(pixels.shape[:2]) / longest_side)
+    return _resized(pixels, pixels.shape[1] / shrink, pixels.shape[0] / shrink)
+
+
+def _resized(pixels: NDArray, width: float, height: float) -> Pixels:
+    size = max(1, round(width)), max(1, round(height))
     if size != pixels.shape[1::-1]:
         slight = pixels.shape[1] < 1.4 * size[0]  # then interpolating skips no pixel, and is much the quicker
         pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR if slight else cv2.INTER_AREA)
-    return np.ascontiguousarray(pixels, dtype=np.uint8), header
+    return np.ascontiguousarray(pixels, dtype=np.uint8)
 
 
 def encode_image(pixels: Pixels, suffix: str) -> bytes:

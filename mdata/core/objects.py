@@ -5,7 +5,8 @@ and (width, height) the bottom right corner of the last.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,6 +86,13 @@ class Objects:
             ids,
             attributes,
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Objects"]) -> "Objects":
+        """The rows of all the parts, end to end."""
+        columns = ([getattr(part, column.name) for part in (NO_OBJECTS, *parts)] for column in fields(cls))
+        joined: Any = (tuple(chain(*own)) if isinstance(own[0], tuple) else np.concatenate(own) for own in columns)
+        return cls(*joined)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -13,7 +13,7 @@ from mdata.core.sample import Sample
 
 def read_keys(dataset: Dataset, samples: Sequence[Sample], key: str) -> list[Any]:
     """The value of `key` for each sample. One without a value is an error: there is no safe place for it."""
-    values = list(map(_reader(dataset, key), samples))
+    values = list(map(key_reader(dataset, key), samples))
     if missing := [sample.name for sample, value in zip(samples, values, strict=True) if value is None]:
         raise MdataError(
             f"{len(missing)} of {len(samples)} images have no value for {key!r}; the first is {missing[0]}."
@@ -30,7 +30,7 @@ def sort_key(value: Any) -> tuple[Any, ...]:
     )
 
 
-def _reader(dataset: Dataset, key: str) -> Callable[[Sample], Any]:
+def key_reader(dataset: Dataset, key: str) -> Callable[[Sample], Any]:
     # The ledger knows where an image came from even if its pixels had to be put in the work folder.
     found_at = {line.sample_id: path for path, line in dataset.ledger.items()}
     built_in: dict[str, Callable[[Sample], Any]] = {

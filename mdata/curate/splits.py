@@ -1,6 +1,7 @@
 """What each model trains on and is scored on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
@@ -54,3 +55,7 @@ def _split(dataset: Dataset, name: str, train: Sequence[Sample], test: Sequence[
         sample.id for sample in dataset.samples if sample.is_labelled and dataset.source_of(sample).id in kept
     )
     return Split(name, train_ids, tuple(sample.id for sample in test), len(train) - len(kept), allow_leaks)
+
+
+def without_copies(dataset: Dataset, split: Split) -> Split:
+    return replace(split, train_ids=tuple(id_ for id_ in split.train_ids if dataset.by_id[id_].is_original))

@@ -7,15 +7,15 @@ from mdata.core.files import PROJECT_FILE
 from mdata.core.progress import Reporter
 from mdata.demo.muck_pile import write_piles
 from mdata.project import Project
+from mdata.scoring.evaluation import Evaluation
 from mdata.workflow.project_file import ProjectFile
-from mdata.workflow.results import Trained
 
 PHOTOS = "synthetic-photos"
 _PILES = 36
 _FOLDS = 3
 
 
-def run_demo(folder: Path, minutes: float, reporter: Reporter) -> Trained:
+def run_demo(folder: Path, minutes: float, reporter: Reporter) -> Evaluation:
     folder = folder.expanduser().resolve()
     if folder.is_dir() and any(folder.iterdir()) and not (folder / PHOTOS).is_dir():
         raise MdataError(f"{folder} is not empty. Give the demo a new folder.")
@@ -31,4 +31,6 @@ def run_demo(folder: Path, minutes: float, reporter: Reporter) -> Trained:
     reporter.say(f"> mdata kfold --k {_FOLDS}")
     project.kfold(_FOLDS)
     reporter.say(f"> mdata train --minutes {minutes:g}")
-    return project.train(minutes=minutes)
+    scored = project.train(minutes=minutes)
+    assert isinstance(scored, Evaluation)
+    return scored

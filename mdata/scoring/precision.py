@@ -1,47 +1,67 @@
-"""COCO's average precision."""
+"""COCO's average precision, with a weight on each image.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+Weights of 0 and 1 score a fold or a tag, and the counts of a resample give its score, all from one matching.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from mdata.core.objects import Floats, Objects
-from mdata.core.sample import Sample
-from mdata.scoring.matching import IOU_THRESHOLDS, Kind, Matches, match
+from mdata.core.objects import Floats
+from mdata.scoring.matching import IOU_THRESHOLDS, Matches
 
 RECALLS = np.linspace(0, 1, 101)
+_VALUES_AT_ONCE = 500_000
 
 
-@dataclass(frozen=True)
-class AveragePrecision:
-    """Means over the classes that have objects, 0 to 1."""
-
-    ap: float  # over IoU thresholds 0.5 to 0.95
-    ap50: float
-    ap50_per_class: dict[str, float]
-
-
-def average_precision(
-    samples: Sequence[Sample], predictions: Sequence[Objects], classes: Sequence[str], kind: Kind
-) -> AveragePrecision | None:
-    """The score of all the images together; None if they hold nothing to find."""
-    matches = match(samples, predictions, classes, kind)
-    present = np.unique(matches.truth.classes[matches.is_target]).tolist()
-    if not present:
-        return None
-    table = np.array([precision_curves(matches, number).mean(axis=1) for number in present])  # (classes, thresholds)
-    per_class = {classes[number]: float(row[0]) for number, row in zip(present, table, strict=True)}
-    return AveragePrecision(float(table.mean()), float(table[:, 0].mean()), per_class)
+def ap_table(matches: Matches, weights: Floats | None = None) -> Floats:
+    """(weightings, images) -> (weightings, classes, thresholds); NaN for a class with nothing to find."""
+    weights = np.ones((1, matches.overlaps.image_count)) if weights is None else weights
+    table = np.full((len(weights), matches.overlaps.class_count, len(IOU_THRESHOLDS)), np.nan)
+    step = max(1, _VALUES_AT_ONCE // (len(matches.overlaps.predicted.scores) + 1))
+    for number in np.unique(matches.overlaps.truth.classes[matches.counted]).tolist():
+        ranking = _Ranking(matches, number)
+        for start in range(0, len(weights), step):
+            for threshold, (recall, precision) in enumerate(ranking.curves(weights[start : start + step])):
+                # Each hit stands for the sampled recalls that it is the first to reach.
+                reached = np.diff(np.searchsorted(RECALLS, recall, side="right"), prepend=0)
+                table[start : start + step, number, threshold] = (reached * precision).sum(axis=1) / len(RECALLS)
+        table[weights[:, ranking.target_images].sum(axis=1) == 0, number] = np.nan
+    return table
 
 
-def precision_curves(matches: Matches, class_number: int) -> Floats:
-    """The best precision at or beyond each of `RECALLS`: (thresholds, recalls)."""
-    rows = np.flatnonzero(matches.predicted.classes == class_number)
-    rows = rows[np.argsort(-matches.predicted.scores[rows], kind="stable")]
-    targets = np.count_nonzero(matches.is_target & (matches.truth.classes == class_number))
-    curves = np.zeros((len(IOU_THRESHOLDS), len(RECALLS)))
-    for curve, hit, excused in zip(curves, matches.hit[:, rows], matches.excused[:, rows], strict=True):
-        found = np.cumsum(hit[~excused] >= 0)
-        best = np.maximum.accumulate((found / np.arange(1, len(found) + 1))[::-1])[::-1]
-        curve[:] = np.append(best, 0)[np.searchsorted(found / targets, RECALLS)]
-    return curves
+def means(table: Floats) -> Floats:
+    """(weightings, 2): AP and AP50 over the classes that have objects; NaN where none has."""
+    present = np.count_nonzero(~np.isnan(table[..., 0]), axis=1)
+    sums = np.column_stack([np.nansum(table.mean(axis=2), axis=1), np.nansum(table[..., 0], axis=1)])
+    return np.asarray(sums / np.where(present, present, np.nan)[:, None])
+
+
+def precision_curve(matches: Matches, class_number: int) -> Floats:
+    """The best precision at or beyond each of `RECALLS`, at IoU 0.5."""
+    recall, precision = next(_Ranking(matches, class_number).curves(np.ones((1, matches.overlaps.image_count))))
+    return np.append(precision[0], 0)[np.searchsorted(recall[0], RECALLS)]
+
+
+class _Ranking:
+    """One class's predictions, best first."""
+
+    def __init__(self, matches: Matches, class_number: int) -> None:
+        truth, predicted = matches.overlaps.truth, matches.overlaps.predicted
+        rows = np.flatnonzero(predicted.classes == class_number)
+        rows = rows[np.argsort(-predicted.scores[rows], kind="stable")]
+        self.images = predicted.images[rows]
+        self.hits = [np.flatnonzero(hit[rows] >= 0) for hit in matches.hit]
+        self.excused = [np.flatnonzero(excused[rows]) for excused in matches.excused]
+        self.target_images = truth.images[matches.counted & (truth.classes == class_number)]
+
+    def curves(self, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """For each threshold, at each hit: the recall, and the best precision from there on."""
+        own = weights[:, self.images]
+        guessed, targets = own.cumsum(axis=1), np.maximum(weights[:, self.target_images].sum(axis=1, keepdims=True), 1)
+        for hits, excused in zip(self.hits, self.excused, strict=True):
+            found, judged = own[:, hits].cumsum(axis=1), guessed[:, hits]
+            if len(excused):
+                judged -= np.pad(own[:, excused].cumsum(axis=1), ((0, 0), (1, 0)))[:, np.searchsorted(excused, hits)]
+            precision = found / np.maximum(judged, 1)
+            yield found / targets, np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]

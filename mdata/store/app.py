@@ -16,12 +16,11 @@ from mdata.store.settings import database_settings
 
 ADDRESS = "127.0.0.1"  # the App's panels can run code, so it is never offered to the network
 USUAL_PORT = 5151
-SHOWN_CONFIDENCE = 0.3
 _COLOURS = ("#19b5fe", "#ff1744")  # truth, predictions
 
 
 @contextmanager
-def serve(dataset_name: str, predictions_field: str | None, port: int | None) -> Iterator[str]:
+def serve(dataset_name: str, predictions_field: str | None, hidden_outcome: str, port: int | None) -> Iterator[str]:
     """Run the App and yield its address. With predictions, it opens on the images that have them."""
     port = _free_port(port)
     fiftyone = _import_fiftyone()
@@ -39,7 +38,7 @@ def serve(dataset_name: str, predictions_field: str | None, port: int | None) ->
     dataset.save()
     view = dataset.view()
     if predictions_field:
-        confident = fiftyone.ViewField("confidence") >= SHOWN_CONFIDENCE
+        confident = fiftyone.ViewField("outcome") != hidden_outcome
         view = dataset.exists(predictions_field).filter_labels(predictions_field, confident, only_matches=False)
     with redirect_stdout(StringIO()):  # its greeting
         session = fiftyone.launch_app(view, address=ADDRESS, port=port, remote=True)

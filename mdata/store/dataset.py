@@ -93,20 +93,22 @@ class StoredDataset:
         if not before.samples and after.samples:
             self.samples.create_indexes([IndexModel(key) for key in ("filepath", "created_at", "last_modified_at")])
 
-    def write_predictions(
-        self, field: str, run_name: str, samples: Mapping[str, Sample], found: Mapping[str, Objects]
+    def write_run_fields(
+        self, run_name: str, samples: Mapping[str, Sample], fields: Mapping[str, Mapping[str, Objects]]
     ) -> None:
-        kind = label_type(found.values())
+        """Replace fields that come from a run, and so are no part of snapshots. Each holds objects by sample id."""
+        kinds = {field: label_type(found.values()) for field, found in fields.items()}
 
         def updates() -> Iterator[tuple[Write, int]]:
-            for id_ in found.keys() & samples.keys():
+            for id_ in samples.keys() & set().union(*fields.values()):
                 size = samples[id_].width, samples[id_].height
-                document = objects_document(found[id_].with_ids(field + id_), size, kind, filled=False)
-                yield UpdateOne({"_id": ObjectId(id_)}, {"$set": {field: document}}), len(found[id_])
+                own = {field: found[id_].with_ids(field + id_) for field, found in fields.items() if id_ in found}
+                documents = {field: objects_document(o, size, kinds[field], filled=False) for field, o in own.items()}
+                yield UpdateOne({"_id": ObjectId(id_)}, {"$set": documents}), sum(map(len, own.values()))
 
-        # A deleted run's name can come again, with other images and another type.
-        self.samples.update_many({field: {"$exists": True}}, {"$unset": {field: ""}})
-        self._redeclare({field}, [schema.labels_field(field, kind, info={schema.RUN_KEY: run_name})])
+        self.samples.update_many({}, {"$unset": dict.fromkeys(fields, "")})
+        info = {schema.RUN_KEY: run_name}
+        self._redeclare(set(fields), [schema.labels_field(field, kind, info=info) for field, kind in kinds.items()])
         self._bulk(updates())
 
     def mend_count(self) -> None:

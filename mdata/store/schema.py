@@ -67,6 +67,7 @@ _GEOMETRY_FIELDS = {
 def labels_field(name: str, kind: LabelType, **settings: Any) -> Document:
     nested, labels = f"{_FIELDS}EmbeddedDocumentField", "fiftyone.core.labels."
     plain = [("label", "String"), ("confidence", "Float"), ("index", "Int"), ("ignore", "Boolean")]
+    plain += [("outcome", "String")] if RUN_KEY in settings.get("info", {}) else []
     attributes = [
         *_identity(),
         _field("attributes", "Dict", embedded_doc_type=f"{labels}Attribute", subfield=nested),

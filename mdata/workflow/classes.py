@@ -7,7 +7,7 @@ import numpy as np
 
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
-from mdata.core.objects import IGNORE_LABEL
+from mdata.core.objects import IGNORE_LABEL, Objects
 from mdata.core.sample import Sample
 
 ClassChanges = Mapping[str, str | None]  # a name -> its new name, or None to drop it
@@ -51,9 +51,13 @@ def change_classes(dataset: Dataset, changes: ClassChanges) -> Dataset:
 
 
 def apply_changes(sample: Sample, changes: ClassChanges) -> Sample:
-    objects = sample.objects
-    if not objects or changes.keys().isdisjoint(objects.labels):
-        return sample
+    objects = sample.objects and renamed(sample.objects, changes)
+    return sample if objects is sample.objects else replace(sample, objects=objects)
+
+
+def renamed(objects: Objects, changes: ClassChanges) -> Objects:
+    if changes.keys().isdisjoint(objects.labels):
+        return objects
     labels = [changes.get(label, label) for label in objects.labels]
-    renamed = replace(objects, labels=tuple(label or "" for label in labels))
-    return replace(sample, objects=renamed[np.array([label is not None for label in labels])])
+    kept = np.array([label is not None for label in labels])
+    return replace(objects, labels=tuple(label or "" for label in labels))[kept]

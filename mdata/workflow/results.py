@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mdata.converters.reading import Problem
-from mdata.scoring.precision import AveragePrecision
+
+if TYPE_CHECKING:
+    from mdata.scoring.comparison import Difference
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Stats(Counts):
     image_sizes: dict[str, int]
     splits: dict[str, Counts]
     folds: list[Counts]
-    runs: dict[str, str]  # name -> "finished", "unfinished" or "stale"
+    runs: dict[str, str]  # name -> "finished", "unfinished", or "stale: " and why
 
 
 @dataclass(frozen=True)
@@ -78,26 +81,21 @@ class Folded:
 
 
 @dataclass(frozen=True)
-class SplitScore:
-    name: str
-    train_images: int
-    test_images: int
-    left_out: int
-    box: AveragePrecision | None
-    mask: AveragePrecision | None
-
-
-@dataclass(frozen=True)
-class Trained:
-    """`box` and `mask` are over all held-out predictions together."""
+class FinalRun:
+    """A model of all the images, which leaves none to score it on."""
 
     run: str
     model: str
     folder: Path
-    box: AveragePrecision | None
-    mask: AveragePrecision | None
-    splits: list[SplitScore]
-    allow_leaks: bool
+    box: None = None
+    mask: None = None
+
+
+@dataclass(frozen=True)
+class Compared:
+    images: int
+    differences: list["Difference"]
+    notes: list[str]
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,11 @@
-"""A training run: one model for each split, within one budget, scored together."""
+"""A training run: one model for each split, within one budget."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
-from importlib.metadata import version
-from pathlib import Path
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
-from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
 from mdata.models.catalog import MODELS, choose_model
 from mdata.models.config import Budget, ModelConfig
@@ -17,9 +13,7 @@ from mdata.models.device import best_device
 from mdata.models.splits import measure_pace, split_config, train_split
 from mdata.models.weights import provide_weights
 from mdata.runs import Run, is_trained, list_runs, new_name
-from mdata.scoring.precision import AveragePrecision, average_precision
 from mdata.snapshot import Snapshot
-from mdata.workflow.results import SplitScore, Trained
 
 # With no budget given: this for the whole run, but no more than this for one model.
 _USUAL_MINUTES, _USUAL_MINUTES_EACH = 20, 5
@@ -56,12 +50,12 @@ class Request:
         return self.minutes or min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * splits)
 
 
-def train(snapshot: Snapshot, splits: Sequence[Split], request: Request, reporter: Reporter) -> Trained:
+def train(snapshot: Snapshot, splits: Sequence[Split], request: Request, reporter: Reporter) -> Run:
     root, dataset = snapshot.root, snapshot.load()
     _check_inputs(dataset, splits, reporter)
     model = choose_model(request.model, dataset.labelled_originals)
     weights = provide_weights(reporter)
-    run = _new_or_unfinished(snapshot, splits, model, request)
+    run = _new_or_unfinished(snapshot, dataset, splits, model, request)
     folder = run.folder(root)
     todo = [
         (split, split_config(dataset, split, model, run.seed))
@@ -84,8 +78,7 @@ def train(snapshot: Snapshot, splits: Sequence[Split], request: Request, reporte
     for (split, config), budget in zip(todo, budgets, strict=True):
         steps = train_split(dataset, split, config, budget, weights, folder / split.name, reporter)
         reporter.say(f"{split.name}: {steps} steps, {steps * config.batch_size / len(split.train_ids):.1f} epochs.")
-    replace(run, finished=True).save(root)
-    return _scored(run, root, dataset)
+    return run.finish(root)
 
 
 def _check_inputs(dataset: Dataset, splits: Sequence[Split], reporter: Reporter) -> None:
@@ -104,31 +97,11 @@ def _check_inputs(dataset: Dataset, splits: Sequence[Split], reporter: Reporter)
         )
 
 
-def _new_or_unfinished(snapshot: Snapshot, splits: Sequence[Split], model: str, request: Request) -> Run:
-    versions = {package: version(package) for package in ("mdata", "torch", "torchvision", "timm")}
-    started = datetime.now().astimezone().isoformat()
-    wanted = Run("", model, snapshot.id, request.seed, request.describe(len(splits)), tuple(splits), started, versions)
+def _new_or_unfinished(
+    snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], model: str, request: Request
+) -> Run:
+    wanted = Run.begin("", model, snapshot.id, dataset, request.seed, request.describe(len(splits)), splits)
     for run in list_runs(snapshot.root):
         if request.name in (None, run.name) and run == replace(wanted, name=run.name, started=run.started):
             return run
     return replace(wanted, name=new_name(snapshot.root, model, request.name))
-
-
-def _scored(run: Run, root: Path, dataset: Dataset) -> Trained:
-    predictions = run.predictions(root)
-    scores = [
-        SplitScore(
-            s.name, len(s.train_ids), len(s.test_ids), s.left_out, *_score(run, dataset, s.test_ids, predictions)
-        )
-        for s in run.splits
-    ]
-    box, mask = _score(run, dataset, list(predictions), predictions)
-    return Trained(run.name, run.model, run.folder(root), box, mask, scores, any(s.allows_leaks for s in run.splits))
-
-
-def _score(
-    run: Run, dataset: Dataset, ids: Sequence[str], predictions: Mapping[str, Objects]
-) -> tuple[AveragePrecision | None, AveragePrecision | None]:
-    inputs = [dataset.by_id[id_] for id_ in ids], [predictions[id_] for id_ in ids], list(dataset.classes)
-    mask = average_precision(*inputs, "mask") if MODELS[run.model].draws_outlines else None
-    return average_precision(*inputs, "box"), mask

@@ -80,16 +80,15 @@ def test_a_bridge_moves_the_smaller_family_and_makes_runs_stale(project, tmp_pat
     project.import_("labelme", tmp_path / "a")
     project.kfold(2)
     before = folds_of(project)
-    Run("earlier", "mask-rcnn", "", 0, "", tuple(fold_splits(project.dataset())), "", {}, finished=True).save(
-        project.root
-    )
+    dataset = project.dataset()
+    Run.begin("earlier", "mask-rcnn", "", dataset, 0, "", fold_splits(dataset)).finish(project.root)
     assert project.stats().runs == {"earlier": "finished"}
     project.import_("labelme", tmp_path / "b")
     project.import_("labelme", write_scenes(tmp_path / "c", 2))
     project.reporter = Listener()
     project.export("coco", tmp_path / "out", fold=0)
     assert {folds_of(project)[f"{name}.jpg"] for name in ("left", "right", "middle")} == {before["left.jpg"]}
-    assert project.stats().runs == {"earlier": "stale"}
+    assert project.stats().runs["earlier"].startswith("stale: it trained on family")
     assert any("stale" in message for message in project.reporter.heard)
 
 

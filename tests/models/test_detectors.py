@@ -4,7 +4,7 @@ import torch
 from safetensors.torch import load, save
 from torchvision.ops import roi_align
 
-from making import numbered, read, sample, write_scenes
+from making import numbered, read, sample, scorer, write_scenes
 from mdata.core.errors import MdataError
 from mdata.core.images import load_image
 from mdata.core.objects import Shape
@@ -20,7 +20,6 @@ from mdata.models.detector import Target
 from mdata.models.prediction import predict
 from mdata.models.regions import align, mask_targets
 from mdata.models.training import build, train_steps
-from mdata.scoring.precision import average_precision
 
 CLASSES = ["rock", "marker"]
 CPU = torch.device("cpu")
@@ -41,7 +40,7 @@ def test_overfits_a_tiny_set_and_survives_saving(scenes, name):
     model = build(config, weights.provide_weights(SILENT))
     assert len(list(train_steps(model, config, scenes, Budget(steps=90)))) == 90
     found = predictions(model, config, scenes)
-    assert average_precision(scenes, found, CLASSES, "mask" if model.draws_outlines else "box").ap50 > 0.85
+    assert scorer(scenes, found, CLASSES).overall("mask" if model.draws_outlines else "box").ap50 > 0.85
     loaded = build(config, None)
     loaded.load_state_dict(load(save({key: tensor.contiguous() for key, tensor in model.state_dict().items()})))
     assert predictions(loaded, config, scenes)[0].digest() == found[0].digest()

@@ -1,0 +1,72 @@
+"""Line charts, as coordinates for the report's SVG. The browser sets the text, so any script shows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+WIDTH, HEIGHT = 400, 220  # of the plotting area
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#999933", "#882255", "#555555")
+
+Points = Sequence[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    colour: str
+    points: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_label: str
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    lines: list[Line]
+    joined: bool
+    dots: bool
+
+
+def chart(
+    title: str,
+    x_label: str,
+    series: Mapping[str, Points],
+    *,
+    joined: bool = True,
+    dots: bool = False,
+    x_names: Sequence[str] = (),
+) -> Chart:
+    """Both axes start at 0 and reach at least 1. With `x_names`, x is their position."""
+    highest = np.max([(1, 1), *(point for points in series.values() for point in points)], axis=0)
+    x_ticks, y_ticks = _ticks(highest[0]), _ticks(highest[1])
+    left, right = (-0.5, len(x_names) - 0.5) if x_names else (0, x_ticks[-1])
+
+    def across(x: float) -> float:
+        return round((x - left) / (right - left) * WIDTH, 1)
+
+    def down(y: float) -> float:
+        return round((1 - y / y_ticks[-1]) * HEIGHT, 1)
+
+    named = list(enumerate(x_names))[:: len(x_names) // 20 + 1] or [(x, f"{x:g}") for x in x_ticks]
+    lines = [
+        Line(name, COLOURS[n % len(COLOURS)], [(across(x), down(y)) for x, y in points])
+        for n, (name, points) in enumerate(series.items())
+    ]
+    return Chart(
+        title,
+        x_label,
+        [(across(x), text) for x, text in named],
+        [(down(y), f"{y:g}") for y in y_ticks],
+        lines,
+        joined,
+        dots,
+    )
+
+
+def _ticks(highest: float) -> list[float]:
+    power = 10 ** math.floor(math.log10(highest / 5))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor * 5 >= highest * 0.999)
+    return [round(step * n, 6) for n in range(math.ceil(highest / step - 1e-9) + 1)]

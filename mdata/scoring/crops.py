@@ -1,0 +1,96 @@
+"""Cut-outs around the worst errors."""
+
+import base64
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdata.core.geometry import box_areas, box_ring
+from mdata.core.images import ImageError, encode_image, load_image
+from mdata.core.objects import NO_OBJECTS, Objects, Shape
+from mdata.core.parallel import map_threads
+from mdata.scoring.outcomes import FALSE_ALARMS, MISSED
+from mdata.scoring.overlaps import Column, Indices
+from mdata.scoring.scores import Scorer
+
+_EACH = 6
+_CROP_PX = 240
+
+
+@dataclass(frozen=True)
+class Crop:
+    kind: str
+    caption: str
+    image_name: str
+    jpeg_base64: str
+    view: tuple[float, ...]  # left, top, width and height, in the image's pixels
+    truth: list[str]  # SVG point lists
+    predicted: list[str]
+
+
+def worst_errors(scorer: Scorer) -> list[Crop]:
+    """The largest missed objects and the surest false alarms of each kind, no two from one family."""
+    outcomes, overlaps = scorer.outcomes, scorer.main.overlaps
+    truth, predicted = overlaps.truth, overlaps.predicted
+
+    def worst(column: Column, rows: Indices, badness: np.ndarray) -> Iterator[int]:
+        seen: set[str] = set()
+        for row in rows[np.argsort(-badness[rows], kind="stable")].tolist():
+            sample = scorer.samples[column.images[row]]
+            if len(seen) < _EACH and (family := sample.family or sample.id) not in seen:
+                seen.add(family)
+                yield row
+
+    errors = [(MISSED, row, -1) for row in worst(truth, np.flatnonzero(outcomes.missed), box_areas(truth.boxes_xyxy))]
+    for kind in FALSE_ALARMS:
+        errors += [
+            (kind, int(outcomes.about[row]), row)
+            for row in worst(predicted, np.flatnonzero(outcomes.predicted == kind), predicted.scores)
+        ]
+    return [crop for crop in map_threads(lambda error: _crop(scorer, *error), errors) if crop]
+
+
+def _crop(scorer: Scorer, kind: str, object_row: int, guess_row: int) -> Crop | None:
+    truth, predicted = scorer.main.overlaps.truth, scorer.main.overlaps.predicted
+    image = truth.images[object_row] if guess_row < 0 else predicted.images[guess_row]
+    sample = scorer.samples[image]
+
+    def shapes(objects: Objects, column: Column, row: int) -> list[Shape]:
+        return [list(objects)[row - int(np.searchsorted(column.images, image))]] if row >= 0 else []
+
+    real, guessed = (
+        shapes(sample.objects or NO_OBJECTS, truth, object_row),
+        shapes(scorer.predictions[image], predicted, guess_row),
+    )
+    corners, frame = (
+        np.reshape([shape.box_xyxy for shape in real + guessed], (-1, 2)),
+        np.array([sample.width, sample.height]),
+    )
+    size = np.minimum(max(1.7 * np.ptp(corners, axis=0).max(), 64), frame)
+    origin = ((corners.min(axis=0) + corners.max(axis=0) - size) / 2).clip(0, frame - size)
+    try:
+        pixels = load_image(sample.path, round(frame.max() * _CROP_PX / size.max()))
+    except ImageError:  # the figures stand without their picture
+        return None
+    scale = np.array(pixels.shape[1::-1]) / frame
+    (left, top), (right, bottom) = np.floor(origin * scale).astype(int), np.ceil((origin + size) * scale).astype(int)
+    cut = np.ascontiguousarray(pixels[top:bottom, left:right])
+    view = np.array([left, top, cut.shape[1], cut.shape[0]]) / np.tile(scale, 2)
+    caption = ", ".join(
+        [*(f"labelled {s.label}" for s in real), *(f"predicted {s.label} {s.score:.2f}" for s in guessed)]
+    )
+    return Crop(
+        kind,
+        caption,
+        sample.name,
+        base64.b64encode(encode_image(cut, ".jpg")).decode(),
+        tuple(view.round(2).tolist()),
+        _points(real),
+        _points(guessed),
+    )
+
+
+def _points(shapes: list[Shape]) -> list[str]:
+    rings = (ring for shape in shapes for ring in shape.outline or (box_ring(shape.box_xyxy),))
+    return [" ".join(map(str, ring.round(1).ravel().tolist())) for ring in rings]

@@ -1,0 +1,126 @@
+"""What became of each prediction and each object at the operating point, and the measures that follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdata.core.objects import Floats
+from mdata.scoring.matching import IOU_THRESHOLDS, Matches
+from mdata.scoring.overlaps import Flags, Indices
+
+HIT, WRONG_CLASS, DUPLICATE, LOOSE, BACKGROUND, IGNORED, UNSURE = OUTCOMES = (
+    "hit",
+    "wrong class",
+    "duplicate",
+    "loose",
+    "background",
+    "ignored",
+    "below threshold",
+)
+FALSE_ALARMS = (BACKGROUND, WRONG_CLASS, LOOSE, DUPLICATE)
+MISSED = "missed"
+
+
+@dataclass(frozen=True)
+class Measures:
+    """None where there is nothing to divide by."""
+
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class ImageRates:
+    """Whole images as sound or faulty, whatever the class and place of what was detected."""
+
+    accuracy: float | None
+    miss_rate: float | None  # of images with objects: nothing was detected
+    false_detection_rate: float | None  # of empty images: something was
+    false_alarms_per_image: float | None
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    matches: Matches
+    predicted: NDArray[np.str_]  # one of OUTCOMES for each prediction
+    about: Indices  # for each prediction, the object that its outcome concerns, or -1
+    unfound: Flags  # for each object: a target that no prediction hit
+    missed: Flags  # and that no loose or wrong-class prediction accounts for
+
+    @classmethod
+    def of(cls, matches: Matches, thresholds: Floats) -> "Outcomes":
+        """`thresholds` has one for each image."""
+        overlaps = matches.overlaps
+        kinds = np.full(len(overlaps.predicted.scores), OUTCOMES.index(BACKGROUND))
+        about = matches.hit[0].copy()
+        sure = overlaps.predicted.scores >= thresholds[overlaps.predicted.images]
+        wrong = (sure & (about < 0) & ~matches.excused[0])[overlaps.guesses] & overlaps.is_target[overlaps.objects]
+        close, same = overlaps.amounts >= IOU_THRESHOLDS[0], overlaps.same_class
+        for kind, applies in ((LOOSE, same & ~close), (WRONG_CLASS, ~same & close), (DUPLICATE, same & close)):
+            pairs = np.flatnonzero(wrong & applies)
+            pairs = pairs[np.argsort(overlaps.amounts[pairs])]  # the closest is written last, as is the later kind
+            kinds[overlaps.guesses[pairs]], about[overlaps.guesses[pairs]] = (
+                OUTCOMES.index(kind),
+                overlaps.objects[pairs],
+            )
+        for kind, applies in ((HIT, matches.hit[0] >= 0), (IGNORED, matches.excused[0]), (UNSURE, ~sure)):
+            kinds[applies] = OUTCOMES.index(kind)
+        unfound = matches.counted.copy()
+        unfound[about[kinds == OUTCOMES.index(HIT)]] = False
+        missed = unfound.copy()
+        missed[about[np.isin(kinds, [OUTCOMES.index(LOOSE), OUTCOMES.index(WRONG_CLASS)])]] = False
+        return cls(matches, np.array(OUTCOMES)[kinds], about, unfound, missed)
+
+    def errors(self) -> dict[str, int]:
+        return {MISSED: int(self.missed.sum())} | {kind: int((self.predicted == kind).sum()) for kind in FALSE_ALARMS}
+
+    def confusion(self, images: Flags | None = None) -> NDArray[np.int64]:
+        """Rows are the truth and columns the predictions; the last of each is the background."""
+        overlaps = self.matches.overlaps
+        truth, predicted, background = overlaps.truth, overlaps.predicted, overlaps.class_count
+        images = np.ones(overlaps.image_count, dtype=bool) if images is None else images
+        # An object that was not hit is confused with the class of the surest wrong-class prediction on it.
+        confusing = np.flatnonzero((self.predicted == WRONG_CLASS) & np.append(self.unfound, False)[self.about])
+        confusing = confusing[np.argsort(-predicted.scores[confusing])]
+        confusing = confusing[np.unique(self.about[confusing], return_index=True)[1]]
+        paired = np.concatenate([np.flatnonzero(self.predicted == HIT), confusing])
+        rows, left = np.full(len(self.about), background), self.unfound & images[truth.images]
+        rows[paired], left[self.about[paired]] = truth.classes[self.about[paired]], False
+        counted = ~np.isin(self.predicted, (IGNORED, UNSURE)) & images[predicted.images]
+        matrix = np.zeros((background + 1, background + 1), dtype=np.int64)
+        np.add.at(matrix, (rows[counted], predicted.classes[counted]), 1)
+        np.add.at(matrix, (truth.classes[left], background), 1)
+        return matrix
+
+    def image_rates(self) -> ImageRates:
+        overlaps = self.matches.overlaps
+        everyone = np.arange(overlaps.image_count)
+        faulty = np.isin(everyone, overlaps.truth.images[self.matches.counted])
+        flagged = np.isin(everyone, overlaps.predicted.images[~np.isin(self.predicted, (IGNORED, UNSURE))])
+        return ImageRates(
+            _share((faulty == flagged).sum(), len(everyone)),
+            _share((faulty & ~flagged).sum(), faulty.sum()),
+            _share((flagged & ~faulty).sum(), (~faulty).sum()),
+            _share(np.isin(self.predicted, FALSE_ALARMS).sum(), len(everyone)),
+        )
+
+
+def measures(confusion: NDArray[np.int64], class_number: int | None = None) -> Measures:
+    """Of all classes together, or of one against the rest of the matrix."""
+    chosen: Sequence[int] = range(len(confusion) - 1) if class_number is None else [class_number]
+    right, objects, guesses = confusion[chosen, chosen].sum(), confusion[chosen, :].sum(), confusion[:, chosen].sum()
+    correct = right if class_number is None else confusion.sum() - objects - guesses + 2 * right
+    return Measures(
+        _share(right, guesses),
+        _share(right, objects),
+        _share(2 * right, objects + guesses),
+        _share(correct, confusion.sum()),
+    )
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

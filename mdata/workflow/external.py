@@ -1,0 +1,52 @@
+"""Makes a run of another detector's predictions, so that it can be scored, compared and shown like any other."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from mdata.converters.predictions import read_predictions
+from mdata.core.dataset import Dataset, Split
+from mdata.core.errors import MdataError, UsageError
+from mdata.core.objects import Objects
+from mdata.curate.splits import fold_splits, holdout_split
+from mdata.runs import EXTERNAL, Run, new_name, save_predictions
+
+
+def adopt(path: Path, root: Path, dataset: Dataset, fold: int | None, tag: str | None, name: str | None) -> Run:
+    """Scored on the fold or the tag, or else on all labelled originals."""
+    predictions = read_predictions(path, dataset)
+    if unknown := {label for found in predictions.values() for label in found.labels} - dataset.classes.keys():
+        raise MdataError(
+            f"{path} predicts {unknown.pop()!r}, which is no class of the project: {', '.join(dataset.classes)}."
+        )
+    splits = _splits(dataset, fold, tag, predictions)
+    stem = re.sub(r"\W+", "-", path.stem).strip("-_")[:40] or EXTERNAL
+    run = Run.begin(new_name(root, stem, name), EXTERNAL, "", dataset, 0, str(path), splits)
+    for split in splits:
+        save_predictions(
+            run.folder(root) / split.name, {id_: predictions[id_] for id_ in split.test_ids if id_ in predictions}
+        )
+    return run.finish(root)
+
+
+def _splits(dataset: Dataset, fold: int | None, tag: str | None, predictions: Mapping[str, Objects]) -> list[Split]:
+    originals = dataset.labelled_originals
+    if fold is not None and tag is not None:
+        raise UsageError("Give --fold or --split, not both.")
+    if not originals:
+        raise MdataError("No image is labelled, so there is nothing to score against.")
+    if fold is not None and any(sample.fold is None for sample in originals if sample.id in predictions):
+        raise MdataError("Some of the predicted images have no fold. Run `mdata kfold`, and export that fold.")
+    if tag is not None:
+        splits = [holdout_split(dataset, tag, allow_leaks=False)]
+    elif fold is not None or (
+        dataset.folding and not dataset.folding.order_by and all(s.fold is not None for s in originals)
+    ):
+        splits = fold_splits(dataset, fold)
+    else:
+        splits = [Split("all", (), tuple(sample.id for sample in originals))]
+    if predictions and not any(id_ in predictions for split in splits for id_ in split.test_ids):
+        raise MdataError(
+            f"The predictions are for {len(predictions)} images, none of which is among those to be scored."
+        )
+    return [Split(split.name, (), split.test_ids, allows_leaks=split.allows_leaks) for split in splits]
