@@ -1,6 +1,7 @@
 """Stored copies: planned from seeds, so that each can be made again and never needs to be made twice."""
 
 import shutil
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from mdata.augment.recipe import Recipe
 from mdata.augment.visibility import hidden
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
+from mdata.core.files import check_format
 from mdata.core.ids import stable_id
 from mdata.core.images import ImageError, Pixels, encode_image, load_image, save_image
 from mdata.core.objects import NO_OBJECTS
@@ -29,7 +31,7 @@ _SPARE_BYTES = 200 << 20  # for the database and the snapshots
 
 def plan_copy(source: Sample, recipe: Recipe, seed: int, index: int, folder: Path) -> Sample:
     """A copy with all its random choices made, but neither pixels nor labels yet."""
-    id_ = stable_id(source.id, sorted(recipe.items()), seed, index)
+    id_ = stable_id(source.id, source.width, source.height, sorted(recipe.items()), seed, index)
     own_seed = int(id_[:13], 16)
     severities = {name: round(stream(own_seed, f"{name} severity").uniform(*ends), 4) for name, ends in recipe.items()}
     targets = (source.objects or NO_OBJECTS).targets
@@ -38,7 +40,7 @@ def plan_copy(source: Sample, recipe: Recipe, seed: int, index: int, folder: Pat
     geometry = {"turn_deg": placed.turn_deg, "mirror": placed.mirror, "flip": placed.flip}
     parameters = {"format": _FORMAT, "seed": own_seed, "severities": severities, "geometry": geometry}
     name = f"{source.name.rpartition('.')[0]}_aug{id_[:8]}.jpg"
-    path = folder / id_[:2] / f"{id_}.jpg"
+    path = folder / id_[:2] / f"{id_}-{_beginning(source.path)}.jpg"
     return Sample(path, name, *placed.size, tags=(TAG,), id=id_, lineage=Lineage(source.id, "", parameters))
 
 
@@ -75,6 +77,11 @@ def remake(copies: Sequence[Sample], dataset: Dataset, reporter: Reporter) -> No
             pass
 
 
+def still_fits(copy: Sample, source: Sample) -> bool:
+    """False once the source has been replaced by an image of another size."""
+    return _placement(copy, source).size == (copy.width, copy.height)
+
+
 def relabel(copy: Sample, source: Sample) -> Sample:
     """The copy with labels that follow the source's present ones."""
     if source.objects and not EFFECTS.keys().isdisjoint(_parameters(copy)["severities"]):
@@ -108,6 +115,13 @@ def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporte
     reporter.say(f"{need} ({free / 1e9:,.1f} GB free).")
 
 
+def _beginning(image: Path) -> str:
+    """In a copy's file name, so that what an earlier run left is never taken for a copy of another picture."""
+    with suppress(OSError), image.open("rb") as file:
+        return f"{zlib.crc32(file.read(1 << 17)):08x}"
+    return ""  # reading its pixels will name the cause
+
+
 def _source_pixels(source: Sample) -> Pixels:
     pixels = load_image(source.path)
     if pixels.shape[:2] != (source.height, source.width):
@@ -117,6 +131,7 @@ def _source_pixels(source: Sample) -> Pixels:
 
 def _parameters(copy: Sample) -> Mapping[str, Any]:
     assert copy.lineage is not None
+    check_format(copy.lineage.parameters.get("format"), _FORMAT, f"The copy {copy.name}")
     return copy.lineage.parameters
 
 

@@ -94,10 +94,11 @@ class Folder:
         if literal or not search:
             return literal
         for wanted in dict.fromkeys([stem, stem_of(_native(declared))]):
+            # An image with a label file of its own beside it is spoken for.
             free = [
                 image
                 for image in self._with_stem(wanted)
-                if (folder_of(image), wanted, suffix_of(label_file)) not in self._label_places
+                if not os.path.exists(image.rpartition(".")[0] + suffix_of(label_file))
             ]
             if free:
                 return self._closest(free, label_file, declared)
@@ -141,10 +142,6 @@ class Folder:
         for image in self.images:
             places[folder_of(image), stem_of(image)].append(image)
         return places
-
-    @cached_property
-    def _label_places(self) -> set[tuple[str, str, str]]:
-        return {(folder_of(file), stem_of(file), suffix_of(file)) for file in self.files}
 
     def _closest(self, images: list[str], label_file: str, declared: str) -> str:
         if len(images) == 1:

@@ -2,7 +2,7 @@
 
 import codecs
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from mdata.core.images import IMAGE_SUFFIXES
 
 class Format(NamedTuple):
     read: Callable[[Folder, ReadOptions], Reading]
-    suffixes: Iterable[str]
+    suffixes: Collection[str]
     signature: bytes = b""  # what tells its files from others with those suffixes
     write: Callable[[Export], Iterable[File]] | None = None
     keeps_unlabelled: bool = False  # whether it can tell an unlabelled image from an empty one

@@ -1,5 +1,6 @@
 """What all readers do once a file is parsed: check it against its image, and keep the account."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,8 @@ from mdata.core.geometry import box_ring
 from mdata.core.images import Header, ImageError, read_header
 from mdata.core.objects import NO_ATTRIBUTES, Objects, Shape, outline_box
 from mdata.core.sample import Mark, Sample
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 @dataclass
@@ -134,6 +137,10 @@ class Intake:
         marks: Sequence[Mark] = (),
         fields: Mapping[str, Any] = NO_ATTRIBUTES,
     ) -> Sample:
+        if not image.isascii() and _UNDECODED.search(image):
+            raise ImageError(
+                path, "its path is not valid text, as after unpacking a zip in another encoding; rename it"
+            )
         tags = tags or self.folder.split_of_folder(folder_of(image))
         name = self.folder.name_of(image)
         return Sample(path, name, header.width, header.height, objects, tuple(marks), tags, fields=fields)

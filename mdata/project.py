@@ -71,7 +71,7 @@ class Project:
         keep_still_frames: bool = False,
     ) -> results.Imported:
         """Add what is at `path`. Files that cannot be read are left out, and listed in the result's `problems`."""
-        from mdata.converters.formats import read
+        from mdata.converters.formats import FORMATS, read
         from mdata.workflow.importing import Merger
 
         options = ReadOptions(
@@ -80,7 +80,7 @@ class Project:
         reading = read(format, Path(path).expanduser(), options)
         self._repository.create()
         with self._repository.change(f"import {format} {path}") as change:
-            merger = Merger(change.dataset, encoding, prefer)
+            merger = Merger(change.dataset, FORMATS[format].suffixes, encoding, prefer)
             change.dataset = merger.merge(reading, Path(path).expanduser().resolve())
         outcomes = (merger.outcomes[outcome] for outcome in ("added", "updated", "unchanged"))
         return results.Imported(*_totals(change.dataset), *outcomes, merger.problems, reading.notes)

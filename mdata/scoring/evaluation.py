@@ -68,9 +68,8 @@ class Evaluation:
             if point.measures.precision is not None
             else ""
         )
-        lines.append(
-            f"At a confidence of {point.threshold:.2f} ({point.rule}) it finds {point.measures.recall or 0:.0%} of the objects{right}."
-        )
+        finds = f"it finds {point.measures.recall or 0:.0%} of the objects"
+        lines.append(f"At a confidence of {point.threshold:.2f} ({point.rule}) {finds}{right}.")
         if errors := sorted(((count, kind) for kind, count in point.errors.items() if count), reverse=True):
             lines.append(f"Errors: {', '.join(f'{count:,} {kind}' for count, kind in errors)}.")
         return lines

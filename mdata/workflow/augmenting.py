@@ -40,7 +40,9 @@ def new_copies(
     planned = [plan_copy(source, recipe, seed, index, folder) for source in sources for index in range(count)]
     # A stored copy whose image was deleted is made again as it was planned then.
     todo = [
-        dataset.by_id.get(copy.id, copy) for copy in planned if copy.id not in dataset.by_id or not copy.path.exists()
+        dataset.by_id.get(copy.id, copy)
+        for copy in planned
+        if copy.id not in dataset.by_id or not dataset.by_id[copy.id].path.exists()
     ]
     folder.mkdir(parents=True, exist_ok=True)
     check_disk(todo, dataset, folder, reporter)

@@ -2,6 +2,7 @@
 
 import codecs
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -27,6 +28,7 @@ class Merger:
     """Use once: `merge`, then read `outcomes` and `problems`."""
 
     dataset: Dataset
+    label_suffixes: Collection[str]  # of the format that was read
     encoding: str
     prefer: Prefer | None = None
     outcomes: Counter[str] = field(default_factory=Counter)  # added, updated, unchanged
@@ -62,14 +64,14 @@ class Merger:
         file_digest = entry.sample.labels_digest()
         incoming = apply_changes(entry.sample, self.dataset.class_changes)
         digest = file_digest if incoming is entry.sample else incoming.labels_digest()
-        id_ = line.sample_id if line else stored.id if stored else self._new_id(incoming.name)
+        id_ = line.sample_id if line else stored.id if stored else self._new_id(incoming, file_digest)
         stored_digest = stored.labels_digest() if stored else None
         if line is None:
             file_changed, store_changed = True, stored is not None and stored.is_labelled
         else:
             file_changed, store_changed = file_digest != line.file_digest, stored_digest != line.stored_digest
         label_file = str(entry.label_file or "")
-        if stored and stored.is_labelled and not label_file and not self._label_file_was_deleted(line):
+        if stored and stored.is_labelled and not label_file and not self._absence_counts(line):
             return "unchanged"  # this format knows nothing of the labels that came from elsewhere
         if line and file_changed and not store_changed and self._other_file_still_counts(line, label_file):
             store_changed = True
@@ -83,21 +85,27 @@ class Merger:
             if take:
                 self._taken[id_] = replace(incoming, id=id_)
             return "added" if take else "unchanged"
-        updated = _updated(stored, incoming, labels=take and digest != stored_digest)
+        other_image = not store_changed and _image(stored) != _image(incoming)
+        updated = _updated(stored, incoming, labels=other_image or (take and digest != stored_digest))
         if updated is stored:
             return "unchanged"
         self._taken[id_] = updated
         return "updated"
 
-    def _label_file_was_deleted(self, line: Imported | None) -> bool:
-        return line is not None and bool(line.label_file) and not Path(line.label_file).exists()
+    def _absence_counts(self, line: Imported | None) -> bool:
+        """Whether finding no label file is news: this format's file was deleted, or it is YOLO's word for empty."""
+        if line is None:
+            return False
+        suffix = Path(line.label_file).suffix.lower() if line.label_file else ".txt"
+        return suffix in self.label_suffixes and not (line.label_file and Path(line.label_file).exists())
 
     def _other_file_still_counts(self, line: Imported, label_file: str) -> bool:
         """Whether the stored labels came from another file, as when VOC boxes would replace labelme outlines."""
         return line.label_file not in ("", label_file) and Path(line.label_file).exists()
 
-    def _new_id(self, name: str) -> str:
-        id_ = stable_id(name)
+    def _new_id(self, sample: Sample, file_digest: str) -> str:
+        """The same for the same data in any project; unlike that of a namesake which a restore has removed."""
+        id_ = stable_id(sample.name, sample.width, sample.height, file_digest)
         while id_ in self._used_ids:
             id_ = stable_id(id_)
         self._used_ids.add(id_)
@@ -113,12 +121,17 @@ class Merger:
         return {name: number for name, number in dataset.classes.items() if name not in doubtful}
 
 
+def _image(sample: Sample) -> tuple[Path, int, int]:
+    return sample.path, sample.width, sample.height
+
+
 def _updated(stored: Sample, incoming: Sample, *, labels: bool) -> Sample:
     """The stored sample with the file's image, and with its labels if they are to be taken."""
     if labels:
         fields = {key: value for key, value in stored.fields.items() if key != SOURCE_KEYS} | dict(incoming.fields)
         stored = replace(stored, objects=incoming.objects, marks=incoming.marks, fields=fields)
-        stored = replace(stored, path=incoming.path, width=incoming.width, height=incoming.height)
+        if _image(stored) != _image(incoming):
+            stored = replace(stored, path=incoming.path, width=incoming.width, height=incoming.height, family=None)
         return stored if stored.split else replace(stored, tags=stored.tags + incoming.tags)
     keys = incoming.fields.get(SOURCE_KEYS)
     if keys and keys != stored.fields.get(SOURCE_KEYS):

@@ -54,8 +54,10 @@ def _following_source(sample: Sample, dataset: Dataset) -> Sample | None:
     if source is None or not source.is_labelled:
         return None
     if sample.lineage.source_digest != source.labels_digest():
-        from mdata.augment.copies import relabel  # rarely needed, and slow to import
+        from mdata.augment.copies import relabel, still_fits  # rarely needed, and slow to import
 
+        if not still_fits(sample, source):
+            return None
         sample = relabel(sample, source)
     if (sample.fold, sample.family) != (source.fold, source.family):
         sample = replace(sample, fold=source.fold, family=source.family)

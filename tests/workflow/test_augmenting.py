@@ -98,3 +98,12 @@ def test_too_little_disk_stops_before_anything_is_written(imported, monkeypatch)
     with pytest.raises(mdata.MdataError, match="6 copies need about 1 MB"):
         imported.augment(ALL)
     assert not list(imported.root.glob("mdata-work/copies/*"))
+
+
+def test_a_namesake_never_gets_the_copies_of_another_image(project, tmp_path):
+    for folder, level in (("dark", 20), ("light", 220)):
+        write_image(tmp_path / folder / "a.png", np.full((80, 100, 3), level, np.uint8))
+        write_labelme(tmp_path / folder / "a.json", [], image=False)
+        project.import_("labelme", tmp_path / folder), project.augment(["mirror"])
+        assert load_image(project.dataset().samples[-1].path).mean() == pytest.approx(level, abs=2)
+        project.restore(0)

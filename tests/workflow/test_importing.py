@@ -155,3 +155,12 @@ def test_the_users_files_are_never_written(project, photos, tmp_path):
     assert {f.name: f.read_bytes() for f in photos.iterdir()} == {
         f.name: f.read_bytes() for f in (tmp_path / "before").iterdir()
     }
+
+
+def test_a_missing_label_file_speaks_only_in_its_own_format(imported, photos, tmp_path):
+    (photos / "0.json").unlink()
+    assert imported.import_("images", photos).unlabelled == 0
+    assert imported.import_("labelme", photos).unlabelled == 1
+    write_image(tmp_path / "yolo/a.jpg"), write_image(tmp_path / "yolo/b.jpg"), write_text(tmp_path / "yolo/a.txt", "")
+    choices = ("empty", "unlabelled")
+    assert [imported.import_("yolo", tmp_path / "yolo", missing_labels=choice).empty for choice in choices] == [2, 1]
