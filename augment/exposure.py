@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from mdata.core.images import Pixels
 
-Field = NDArray[np.float32]  # coarse (rows, columns, 3 or 1); light runs from 0 to 1 for white
+Field = NDArray[np.floating]  # float32 and coarse: (rows, columns, 3 or 1); light runs from 0 to 1 for white
 
 WHITE = 255**2
 LUMINANCE = np.array([[0.2126, 0.7152, 0.0722]], dtype=np.float32)

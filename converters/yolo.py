@@ -1,6 +1,5 @@
 """YOLO txt, with boxes or outlines, in the layouts of Ultralytics, darknet and labelImg."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
@@ -9,12 +8,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mdata.converters.folder import IMAGE_FOLDERS, Folder, folder_of, stem_of, suffix_of, walk
+from mdata.converters.folder import Folder, folder_of, stem_of, suffix_of, walk
 from mdata.converters.intake import Intake, Labels
 from mdata.converters.reading import LabelError, Reading, ReadOptions, read_text
 from mdata.converters.repair import Place
 from mdata.converters.writing import Export, File
-from mdata.converters.yolo_layout import Description, is_class_file, read_class_file, read_descriptions
+from mdata.converters.yolo_layout import Description, is_class_file, label_folder, read_class_file, read_descriptions
 from mdata.core.errors import MdataError
 from mdata.core.geometry import box_ring, from_region, join_rings, to_region
 from mdata.core.images import read_header
@@ -34,7 +33,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     _widen(folder, splits)
     class_lists = _ClassLists(folder, descriptions, options.encoding)
     lists = {file for description in descriptions for file in description.lists}
-    conventional = {(_label_folder(folder_of(image)), stem_of(image)): image for image in folder.images}
+    conventional = {(label_folder(folder_of(image)), stem_of(image)): image for image in folder.images}
     unambiguous = len(conventional) == len(folder.images)
     labelled_folders = set()
     for file in options.reporter.track(folder.with_suffix(".txt"), "Reading YOLO"):
@@ -82,22 +81,13 @@ def _add_images_without_labels(
 def _widen(folder: Folder, splits: Mapping[str, object]) -> None:
     """Add the listed images and the label folders that lie outside the path that was named."""
     images = list(dict.fromkeys([*folder.images, *splits]))
-    places = {place for parent in {*map(folder_of, images)} for place in (parent, _label_folder(parent))}
+    places = {place for parent in {*map(folder_of, images)} for place in (parent, label_folder(parent))}
     outside = sorted(place for place in places if folder.is_file or not Path(place).is_relative_to(folder.root))
     if outside:
         stems = {*map(stem_of, images)}
         texts = [file for place in outside for file in walk(place) if suffix_of(file) == ".txt"]
         folder.files = list(dict.fromkeys([*folder.files, *images, *(f for f in texts if stem_of(f) in stems)]))
         folder.images = images
-
-
-@cache
-def _label_folder(image_folder: str) -> str:
-    parts = image_folder.split(os.sep)
-    for index in reversed(range(len(parts))):
-        if parts[index].lower() in IMAGE_FOLDERS:
-            return os.sep.join([*parts[:index], "labels", *parts[index + 1 :]])
-    return image_folder
 
 
 def _holds_labels(file: str) -> bool:

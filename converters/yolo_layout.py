@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from mdata.converters.folder import Folder, split_named, suffix_of, walk
+from mdata.converters.folder import IMAGE_FOLDERS, Folder, folder_of, split_named, suffix_of, walk
 from mdata.converters.reading import LabelError, class_name, read_text
 from mdata.core.images import IMAGE_SUFFIXES
 
@@ -31,6 +32,15 @@ def is_class_file(file: str) -> bool:
     return bool(_CLASS_FILE.fullmatch(file.rpartition(os.sep)[2]))
 
 
+@cache
+def label_folder(image_folder: str) -> str:
+    parts = image_folder.split(os.sep)
+    for index in reversed(range(len(parts))):
+        if parts[index].lower() in IMAGE_FOLDERS:
+            return os.sep.join([*parts[:index], "labels", *parts[index + 1 :]])
+    return image_folder
+
+
 def read_descriptions(folder: Folder, encoding: str, notes: list[str]) -> list[Description]:
     """The data.yaml and obj.data files of the folder, or those above it that list its images."""
     files = [Path(file) for file in folder.with_suffix(".yaml", ".yml", ".data")]
@@ -49,9 +59,14 @@ def read_descriptions(folder: Folder, encoding: str, notes: list[str]) -> list[D
                 above = _describe(file, folder, encoding, [])
             except LabelError as error:
                 raise error.fatal(file, _NO_CLASSES) from error
-            if above and not above.splits.keys().isdisjoint(folder.images):
-                above.splits = {image: above.splits[image] for image in folder.images if image in above.splits}
-                return [above]
+            within = os.path.join(folder.root, "")
+            own = {
+                image: tags
+                for image, tags in (above.splits if above else {}).items()
+                if image.startswith(within) or (label_folder(folder_of(image)) + os.sep).startswith(within)
+            }
+            if above and own:
+                return [replace(above, splits={} if folder.is_file else own)]
     return found
 
 

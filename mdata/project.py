@@ -82,8 +82,8 @@ class Project:
         with self._repository.change(f"import {format} {path}") as change:
             merger = Merger(change.dataset, FORMATS[format].suffixes, encoding, prefer)
             change.dataset = merger.merge(reading, Path(path).expanduser().resolve())
-        outcomes = (merger.outcomes[outcome] for outcome in ("added", "updated", "unchanged"))
-        return results.Imported(*_totals(change.dataset), *outcomes, merger.problems, reading.notes)
+        outcomes: dict[str, Any] = {outcome: merger.outcomes[outcome] for outcome in ("added", "updated", "unchanged")}
+        return results.Imported(**_totals(change.dataset), **outcomes, problems=merger.problems, notes=reading.notes)
 
     def export(
         self, format: str, out: str | Path, *, fold: int | None = None, link: bool = False, boxes: bool = False
@@ -144,7 +144,7 @@ class Project:
             sources = select(dataset.labelled_originals, dataset, classes, tags)
             made = new_copies(dataset, sources, recipe, copies, seed, self._work / "copies", self.reporter, workers)
             change.dataset = dataset.updated(made)
-        return results.Augmented(*_totals(change.dataset), len(made), 0, newly_hidden(made, dataset))
+        return results.Augmented(**_totals(change.dataset), added=len(made), hidden=newly_hidden(made, dataset))
 
     def preview(
         self,
@@ -177,7 +177,7 @@ class Project:
             before = change.dataset.samples
             change.dataset = replace(change.dataset, samples=tuple(sample for sample in before if sample.is_original))
         shutil.rmtree(self._work / "copies", ignore_errors=True)
-        return results.Augmented(*_totals(change.dataset), 0, len(before) - len(change.dataset.samples), 0)
+        return results.Augmented(**_totals(change.dataset), removed=len(before) - len(change.dataset.samples))
 
     def kfold(
         self,
@@ -341,7 +341,9 @@ class Project:
             )
         remake_missing_copies(change.dataset, self.reporter)
         undone = [later.event for later in history.states[chosen.id + 1 :]]
-        return results.Restored(*_totals(change.dataset), chosen.id, undone, history.states[-1].id)
+        return results.Restored(
+            **_totals(change.dataset), state=chosen.id, undone=undone, previous_state=history.states[-1].id
+        )
 
     def relink(self, old: str | Path, new: str | Path) -> results.Relinked:
         """Look below the folder `new` for the images that were below `old`."""
@@ -379,5 +381,5 @@ class Project:
         return fields[0]
 
 
-def _totals(dataset: Dataset) -> Iterable[Any]:
-    return vars(count(dataset.samples, dataset.classes)).values()
+def _totals(dataset: Dataset) -> dict[str, Any]:
+    return vars(count(dataset.samples, dataset.classes))

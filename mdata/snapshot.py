@@ -162,7 +162,8 @@ def _decode_sample(stored: dict[str, Any], paths: _Paths) -> Sample:
     return Sample(
         Path(paths.absolute(stored["path"])),
         stored["name"],
-        *stored["size"],
+        width=stored["size"][0],
+        height=stored["size"][1],
         objects=stored["objects"] and decode_objects(stored["objects"]),
         marks=tuple(
             Mark(label, kind, from_steps(points).reshape(-1, 2), id_, dict(attributes))

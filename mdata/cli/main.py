@@ -39,8 +39,8 @@ for command in (
     *(scoring.app, data.export, data.history, data.restore, data.relink, scoring.demo, doctor),
 ):
     app.command()(command)
-for command in (data.rename, data.merge, data.drop):
-    classes.command()(command)
+for change in (data.rename, data.merge, data.drop):
+    classes.command()(change)
 app.add_typer(classes, name="classes")
 
 

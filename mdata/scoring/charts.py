@@ -50,7 +50,9 @@ def chart(
     def down(y: float) -> float:
         return round((1 - y / y_ticks[-1]) * HEIGHT, 1)
 
-    named = list(enumerate(x_names))[:: len(x_names) // 20 + 1] or [(x, f"{x:g}") for x in x_ticks]
+    named = [(float(x), name) for x, name in enumerate(x_names)][:: len(x_names) // 20 + 1] or [
+        (x, f"{x:g}") for x in x_ticks
+    ]
     lines = [
         Line(name, COLOURS[n % len(COLOURS)], [(across(x), down(y)) for x, y in points])
         for n, (name, points) in enumerate(series.items())

@@ -93,7 +93,7 @@ class Outcomes:
         counted = ~np.isin(self.predicted, (IGNORED, UNSURE)) & images[predicted.images]
         matrix = np.zeros((background + 1, background + 1), dtype=np.int64)
         np.add.at(matrix, (rows[counted], predicted.classes[counted]), 1)
-        np.add.at(matrix, (truth.classes[left], background), 1)
+        matrix[:, background] = np.bincount(truth.classes[left], minlength=background + 1)
         return matrix
 
     def image_rates(self) -> ImageRates:

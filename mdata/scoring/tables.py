@@ -19,7 +19,8 @@ class Table(NamedTuple):
     def csv(self) -> bytes:
         """With a byte order mark, without which Excel reads the Windows code page."""
         text = io.StringIO()
-        csv.writer(text).writerows([_for_excel(cell) for cell in row] for row in (self.header, *self.rows))
+        lines: list[Sequence[Cell]] = [self.header, *self.rows]
+        csv.writer(text).writerows([_for_excel(cell) for cell in row] for row in lines)
         return text.getvalue().encode("utf-8-sig")
 
 

@@ -43,7 +43,7 @@ def read_sample(document: Document) -> Sample:
     path = Path(document.pop("filepath"))
     metadata = document.pop("metadata", None) or {}
     number = document.pop("image_id", None) or 0
-    size = (metadata.get("width"), metadata.get("height")) if number else (None, None)
+    size = (metadata.get("width", 0), metadata.get("height", 0)) if number else (0, 0)
     size = size if all(size) else read_header(path)[:2]
     truth, marks = document.pop(TRUTH, None), document.pop(MARKS, None) or {}
     objects, lines = read_objects(truth, size) if truth else (None, [])
@@ -52,7 +52,8 @@ def read_sample(document: Document) -> Sample:
     return Sample(
         path,
         document.pop("original_path", None) or path.name,
-        *size,
+        width=size[0],
+        height=size[1],
         objects=objects,
         marks=tuple(read_mark(polyline, size) for polyline in (marks.get("polylines") or []) + lines),
         tags=tuple(document.pop("tags", None) or ()),

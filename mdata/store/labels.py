@@ -97,7 +97,7 @@ def read_objects(document: Document, size: tuple[int, int]) -> tuple[Objects, li
         shapes.append(Shape(name, box, (), ignore, label.get("confidence"), str(label["_id"]), _attributes(label)))
     if rings:
         outlines = split_outlines(_pixels(chain.from_iterable(rings), size), lengths)
-        shapes = [Shape(*shape[:2], outline, *shape[3:]) for shape, outline in zip(shapes, outlines, strict=True)]
+        shapes = [shape._replace(outline=outline) for shape, outline in zip(shapes, outlines, strict=True)]
     return Objects.of(shapes), lines
 
 

@@ -40,7 +40,7 @@ def slug(name: str) -> str:
 
 
 def _field(name: str, kind: str, **settings: Any) -> Document:
-    declared = {
+    declared: Document = {
         "name": name,
         "ftype": f"{_FIELDS}{kind}Field",
         "embedded_doc_type": None,

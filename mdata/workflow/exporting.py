@@ -9,6 +9,7 @@ from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER
 from mdata.core.progress import Reporter
+from mdata.core.sample import Sample
 from mdata.workflow.results import Exported
 
 
@@ -20,6 +21,7 @@ def export(
         writable = ", ".join(name for name, candidate in FORMATS.items() if candidate.write)
         raise UsageError(f"mdata cannot export {format_name!r}. Choose from {writable}.")
     _refuse_sources(dataset, out)
+    samples: list[tuple[Sample, str | None]]
     if split:
         sides = {"train": split.train_ids, "val": split.test_ids}
         samples = [(dataset.by_id[id_], side) for side, ids in sides.items() for id_ in ids]

@@ -64,9 +64,9 @@ class Exported:
 
 @dataclass(frozen=True)
 class Augmented(Counts):
-    added: int
-    removed: int
-    hidden: int  # objects of the new copies that became ignore regions
+    added: int = 0
+    removed: int = 0
+    hidden: int = 0  # objects of the new copies that became ignore regions
 
 
 @dataclass(frozen=True)

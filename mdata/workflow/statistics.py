@@ -20,7 +20,7 @@ def count(samples: Sequence[Sample], classes: Iterable[str]) -> Counts:
         unlabelled=sum(not sample.is_labelled for sample in samples),
         empty=sum(sample.is_labelled and not sample.objects for sample in samples),
         objects=labels.total(),
-        ignored=sum(np.count_nonzero(objects.ignore) for objects in labelled),
+        ignored=sum(int(np.count_nonzero(objects.ignore)) for objects in labelled),
         classes={name: labels[name] for name in classes},
     )
 

@@ -28,7 +28,7 @@ def test_coco_results_need_no_folds_and_say_what_they_cover(imported, perfect, t
     done = run_mdata(imported.root, "evaluate", "--predictions", saved(tmp_path, perfect[:9]), "--json")
     result = json.loads(done.stdout)
     assert [result[key] for key in ("run", "images", "covered")] == ["theirs-1", 6, 3]
-    assert result["box"]["ap"] == result["mask"]["ap50"] == pytest.approx(51 / 101)
+    assert [result["box"]["ap"], result["mask"]["ap50"]] == pytest.approx([51 / 101] * 2)
     assert "cover 3 of the 6" in run_mdata(imported.root, "evaluate").stdout
 
 
