@@ -10,12 +10,14 @@ from mdata.converters import coco, yolo
 from mdata.converters.folder import Folder, stem_of
 from mdata.converters.reading import DEFAULT_ENCODING, LabelError, read_json, read_text
 from mdata.converters.yolo_layout import is_class_file, read_class_file
+from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.objects import Objects, Shape
 from mdata.core.sample import Sample
 
 
+@collector_paused()
 def read_predictions(path: Path, dataset: Dataset) -> dict[str, Objects]:
     """By sample id, for the images that the file speaks of. One bad entry refuses all: a part would score wrongly."""
     if not path.exists():

@@ -1,7 +1,7 @@
 """What every writer is given, and the one place where an export touches the disk."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,12 +13,14 @@ import msgspec
 from mdata.core.errors import MdataError
 from mdata.core.files import write_atomically
 from mdata.core.images import encode_image, load_image, read_header
+from mdata.core.parallel import map_threads
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
 
 MANIFEST = ".mdata-export.json"
 MANIFEST_FORMAT = 1
 DECIMALS_PX = 4
+_BATCH = 100
 
 File = tuple[str, bytes | Sample]  # a path below the export, and its content or the image to put there
 
@@ -73,15 +75,27 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
     _write_manifest(out, [*earlier, *contents], finished=False)
     for name in earlier:  # left in place, one fold's val images would stay among the next one's train images
         Path(prefix + name).unlink(missing_ok=True)
-    for folder in {name.rpartition("/")[0] for name in contents}:
+    by_folder = defaultdict(list)
+    for name in contents:
+        by_folder[name.rpartition("/")[0]].append(name)
+    for folder in by_folder:
         os.makedirs(prefix + folder, exist_ok=True)
-    for name, content in reporter.track(contents.items(), "Writing", len(contents)):
-        if link and isinstance(content, Sample):
-            _link(content.path, prefix + name)
-        else:
-            data = _upright_bytes(content.path) if isinstance(content, Sample) else content
-            with open(prefix + name, "wb", buffering=0) as file:
-                file.write(data)
+
+    def write(names: list[str]) -> None:
+        for name in names:
+            content = contents[name]
+            if link and isinstance(content, Sample):
+                _link(content.path, prefix + name)
+            else:
+                data = _upright_bytes(content.path) if isinstance(content, Sample) else content
+                with open(prefix + name, "wb") as file:
+                    file.write(data)
+
+    # The folders take turns, as a file system makes one file at a time in each.
+    starts = range(0, max(map(len, by_folder.values())), _BATCH)
+    batches = [names[start : start + _BATCH] for start in starts for names in by_folder.values() if start < len(names)]
+    for _ in reporter.track(map_threads(write, batches), "Writing", len(batches)):
+        pass
     _write_manifest(out, list(contents), finished=True)
 
 

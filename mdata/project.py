@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mdata.converters.reading import DEFAULT_ENCODING, ReadOptions
+from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.errors import UsageError
 from mdata.core.files import WORK_FOLDER
@@ -58,6 +59,7 @@ class Project:
         """The images and labels as they are now, edits in the App included."""
         return self._repository.read()
 
+    @collector_paused()
     def import_(
         self,
         format: str,
@@ -85,6 +87,7 @@ class Project:
         outcomes: dict[str, Any] = {outcome: merger.outcomes[outcome] for outcome in ("added", "updated", "unchanged")}
         return results.Imported(**_totals(change.dataset), **outcomes, problems=merger.problems, notes=reading.notes)
 
+    @collector_paused()
     def export(
         self, format: str, out: str | Path, *, fold: int | None = None, link: bool = False, boxes: bool = False
     ) -> results.Exported:

@@ -1,6 +1,5 @@
 """The `mdata` program."""
 
-import gc
 import io
 import json
 import signal
@@ -49,7 +48,6 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a Chinese class name in a Western code page
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as orderly an end as Ctrl-C
-    gc.set_threshold(200_000)  # labels are millions of small lists with no cycles; looking for some doubles the time
     try:
         app()
     except MdataError as error:

@@ -124,8 +124,9 @@ def _rectangle(rings: list[Any], size: tuple[int, int]) -> tuple[float, ...]:
 
 
 def _box(x0: float, y0: float, x1: float, y1: float, size: tuple[int, int]) -> tuple[float, ...]:
-    edges = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
-    return tuple(round(e * side * STEPS_PER_PIXEL) / STEPS_PER_PIXEL for e, side in zip(edges, size * 2, strict=True))
+    across, down, steps = size[0] * STEPS_PER_PIXEL, size[1] * STEPS_PER_PIXEL, STEPS_PER_PIXEL
+    (x0, x1), (y0, y1) = (x0, x1) if x0 <= x1 else (x1, x0), (y0, y1) if y0 <= y1 else (y1, y0)
+    return round(x0 * across) / steps, round(y0 * down) / steps, round(x1 * across) / steps, round(y1 * down) / steps
 
 
 def _attributes(label: Document) -> Mapping[str, Any]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.files import PROJECT_FILE, WORK_FOLDER
@@ -86,7 +87,7 @@ class Repository:
     def opened(self) -> Iterator["_Link"]:
         """The store, in step with the history, for this process alone."""
         self._require_project()
-        with self._store_lock, database_errors():
+        with self._store_lock, database_errors(), collector_paused():
             link = _Link(self.root, *claim(self.root, self.reporter), self.reporter)
             link.catch_up()
             yield link
