@@ -14,6 +14,14 @@ from typing import Any, NamedTuple
 
 import psutil
 
+# A child starts with its parent's peak memory on record, so each is started from this small one. Linux only.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", status, time.perf_counter() - started, usage.ru_maxrss)
+"""
+
 
 class Timing(NamedTuple):
     whole_s: float  # the process, from cold
@@ -70,15 +78,15 @@ def best_of(repeats: int, measure: Callable[[int], Timing]) -> Timing:
 def _timed(arguments: list[str], folder: Path) -> Timing:
     _wait_for_mongod()
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        started = time.perf_counter()
-        process = subprocess.Popen(arguments, cwd=folder, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
+        subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *arguments], cwd=folder, stdout=output, stderr=errors)
         output.seek(0), errors.seek(0)
+        *lines, last = output.read().splitlines()
+        status, seconds, peak_kb = map(float, last.split())
         if status:
             sys.exit(f"{arguments} failed:\n{errors.read().decode()[-3000:]}")
-        result = next(json.loads(line) for line in reversed(output.read().splitlines()) if line.startswith(b"{"))
-    return Timing(seconds, seconds, usage.ru_maxrss / 1024, result)
+    return Timing(
+        seconds, seconds, peak_kb / 1024, next(json.loads(line) for line in reversed(lines) if line.startswith(b"{"))
+    )
 
 
 def _wait_for_mongod() -> None:

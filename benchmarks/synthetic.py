@@ -38,7 +38,7 @@ def _rig(width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
             + 22 * clouds((rows, width), rng, cells, 5).clip(-1.5, 1.5)
             + rng.standard_normal((rows, width), np.float32) * 2.5
         )
-        return (grey[..., None] * np.float32([1, 0.96, 0.9])).clip(0, 255).astype(np.uint8)
+        return cv2.merge([cv2.convertScaleAbs(grey, alpha=share) for share in (1, 0.96, 0.9)])
 
     return surface(height, 120, 12), surface(40 * height, 70, 40 * 12 * height // width)
 

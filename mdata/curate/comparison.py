@@ -11,13 +11,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.core.geometry import moved_boxes
+from mdata.core.geometry import box_areas, moved_boxes, shared_areas
 from mdata.core.objects import Floats
 from mdata.curate.fingerprint import Bytes, Fingerprint
 
 _MIN_INLIERS = 7
 _MIN_OVERLAP = 0.3  # of the image that overlaps more
 _MIN_CORRELATION = 0.3
+_MIN_COPY_CORRELATION = 0.7
+_MOTION_PX = 4
 _MAX_COPY_DIFFERENCE = 0.45
 _SAME_OBJECT_CORRELATION = 0.7
 _MIN_SAME_OBJECTS = 0.66
@@ -32,7 +34,7 @@ class Comparison(NamedTuple):
 
     @property
     def is_copy(self) -> bool:
-        return self.difference <= _MAX_COPY_DIFFERENCE and self.correlation >= 0.6
+        return self.difference <= _MAX_COPY_DIFFERENCE and self.correlation >= _MIN_COPY_CORRELATION
 
     @property
     def is_related(self) -> bool:
@@ -109,23 +111,31 @@ def _measure(
     enough = _MIN_OVERLAP * min(first.size, second.size / abs(np.linalg.det(matrix[:, :2])))
     if cv2.countNonZero(covered) < enough or not cv2.countNonZero(inside):
         return None
+    on_corners = np.column_stack([matrix[:, :2] * size, matrix[:, 2] + (1 - matrix[:, :2].sum(axis=1)) / 2])
+    shares = on_corners / np.array(second.shape[::-1])[:, None]
+    own_boxes = first_boxes * (size * 2)
+    other_boxes = moved_boxes(second_boxes, cv2.invertAffineTransform(shares)) * (size * 2)
+    could_share = _could_be_the_same(own_boxes, other_boxes, size)
     own, other = _detail(first, inside), _detail(laid_over(second, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE), inside)
     correlation = float(cv2.mean(own * other, inside)[0])
-    if correlation < _MIN_CORRELATION:
+    if correlation < (_MIN_CORRELATION if could_share else _MIN_COPY_CORRELATION):
         return None
     if correlation < 0.95 and min(first.shape) >= 32:
         other = _follow_motion(own, other)
     # A freely turned copy has its corners filled with black, streaks or a reflection, which the other lacks.
     judged = inside if alignment.is_symmetry else inside & _oval(first) & laid_over(_oval(second), cv2.INTER_NEAREST)
     left, energy = np.square(own - other) * inside, (own * own + other * other) * inside
-    on_corners = np.column_stack([matrix[:, :2] * size, matrix[:, 2] + (1 - matrix[:, :2].sum(axis=1)) / 2])
-    shares = on_corners / np.array(second.shape[::-1])[:, None]
-    boxes = np.concatenate([first_boxes, moved_boxes(second_boxes, cv2.invertAffineTransform(shares))]) * (size * 2)
-    return Comparison(
-        correlation,
-        _worst_spot(left, energy, judged),
-        _same_objects(left, energy, inside, boxes),
-        tuple(shares.ravel().tolist()),
+    same_objects = _same_objects(left, energy, inside, np.concatenate([own_boxes, other_boxes])) if could_share else 0.0
+    return Comparison(correlation, _worst_spot(left, energy, judged), same_objects, tuple(shares.ravel().tolist()))
+
+
+def _could_be_the_same(own_xyxy: Floats, other_xyxy: Floats, size: tuple[int, ...]) -> bool:
+    """Whether half the objects in view of either image lie where the other has one. It spares most pixel work."""
+    touching = shared_areas(own_xyxy[:, None] + np.array([-1, -1, 1, 1]) * _MOTION_PX, other_xyxy[None]) > 0
+    in_view = box_areas(other_xyxy.clip(0, size * 2)) > 0
+    return (
+        bool(touching.any())
+        and max(touching.any(axis=1).mean(), touching.any(axis=0).sum() / max(in_view.sum(), 1)) >= 0.5
     )
 
 
