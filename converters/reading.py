@@ -15,6 +15,7 @@ from mdata.core.sample import Sample
 
 DEFAULT_ENCODING = "utf-8-sig"
 MAX_LABEL_BYTES = 1 << 30
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ def read_json(file: Path, encoding: str) -> Any:
 
 
 def class_name(raw: object) -> str:
-    """A label as a class name. Spaces around it and the way its accents are encoded make no difference."""
-    if isinstance(raw, bool) or not isinstance(raw, str | int | float) or not str(raw).strip():
-        raise LabelError("the label is missing or empty")
-    return unicodedata.normalize("NFC", str(raw).strip())
+    """A label as a class name. What cannot be seen makes no difference: kinds of space, or how accents are encoded."""
+    is_text = isinstance(raw, str | int | float) and not isinstance(raw, bool)
+    if not (name := " ".join(_INVISIBLE.sub("", str(raw)).split()) if is_text else ""):
+        raise LabelError("the label or class name is missing or empty")
+    return unicodedata.normalize("NFC", name)

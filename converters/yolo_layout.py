@@ -76,6 +76,8 @@ def read_class_file(file: Path, encoding: str) -> dict[int, str]:
         for number, line in enumerate(lines, 1):
             if not line.strip():
                 raise LabelError("a blank line among the names makes their numbers ambiguous; remove it", number)
+        if not lines:
+            raise LabelError("the file is empty")
         return dict(enumerate(map(class_name, lines)))
     except LabelError as error:
         raise error.fatal(file, _NO_CLASSES) from error
@@ -88,7 +90,7 @@ def _describe(file: Path, folder: Folder, encoding: str, notes: list[str]) -> De
     settings = {str(key).strip().lower(): value for key, value in raw.items()}
     splits = {key: value for key, value in settings.items() if split_named([key]) and value}
     if "names" not in settings and not ("train" in splits and {"nc", "classes"} & settings.keys()):
-        if "names" in text and "train" in text:
+        if file.stem.lower() in ("data", "dataset") or ("names" in text and "train" in text):
             raise LabelError("it has no `names` key; check its colons and indentation")
         return None
     bases = _bases(file, folder, settings.get("path"))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Labels are millions of small lists with no cycles, and searching them for some costs up to a third of the time."""
+    """Labels are millions of small lists with no cycles, and searching them costs up to a quarter of the time."""
     was_running = gc.isenabled()
     gc.disable()
     try:

@@ -221,8 +221,8 @@ def test_other_encodings_are_never_guessed(tmp_path, encoding):
 
 
 def test_a_bom_and_stray_spaces_change_nothing(tmp_path):
-    write_labelme(tmp_path / "a.json", [shape(" rock ")], encoding="utf-8-sig")
-    assert only(read("labelme", tmp_path)).objects.labels == ("rock",)
+    write_labelme(tmp_path / "a.json", [shape(" angle\xa0 iron\u200b ")], encoding="utf-8-sig")
+    assert only(read("labelme", tmp_path)).objects.labels == ("angle iron",)
 
 
 def test_the_wrong_format_names_the_right_command(tmp_path):

@@ -137,6 +137,7 @@ def test_labels_without_an_image_are_named(tmp_path):
     [
         ({"data.yaml": "names: [bolt, nut\ntrain: x"}, "data.yaml, line 2"),
         ({"data.yaml": NAMES + "nc: 3"}, "`nc` is 3"),
+        ({"data.yaml": ""}, "no `names` key"),
         ({"classes.txt": "bolt\n\nnut"}, "classes.txt, line 2"),
         ({"a.yaml": NAMES, "b.yaml": "names: [nut, bolt]"}, "name the classes differently"),
     ],
