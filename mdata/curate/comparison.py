@@ -14,12 +14,15 @@ from numpy.typing import NDArray
 from mdata.core.geometry import box_areas, moved_boxes, shared_areas
 from mdata.core.objects import Floats
 from mdata.curate.fingerprint import Bytes, Fingerprint
+from mdata.curate.motion import follow_flow, has_only_moved, share_only_moved
 
 _MIN_INLIERS = 7
 _MIN_OVERLAP = 0.3  # of the image that overlaps more
 _MIN_CORRELATION = 0.3
 _MIN_COPY_CORRELATION = 0.7
+_SURE_CORRELATION = 0.9
 _MOTION_PX = 4
+_LARGE_PX = 28
 _MAX_COPY_DIFFERENCE = 0.45
 _SAME_OBJECT_CORRELATION = 0.7
 _MIN_SAME_OBJECTS = 0.66
@@ -54,7 +57,7 @@ def compare(first: Fingerprint, second: Fingerprint, first_boxes: Floats, second
         found = _measure(own, other, alignment, first_boxes, second_boxes)
         if found and (best is None or (found.is_related, found.correlation) > (best.is_related, best.correlation)):
             best = found
-        if best and (best.is_related or best.correlation > 0.9):
+        if best and (best.is_related or best.correlation >= _SURE_CORRELATION):
             break
     return best
 
@@ -116,16 +119,28 @@ def _measure(
     own_boxes = first_boxes * (size * 2)
     other_boxes = moved_boxes(second_boxes, cv2.invertAffineTransform(shares)) * (size * 2)
     could_share = _could_be_the_same(own_boxes, other_boxes, size)
-    own, other = _detail(first, inside), _detail(laid_over(second, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE), inside)
+    laid = laid_over(second, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+    own, other = _detail(first, inside), _detail(laid, inside)
     correlation = float(cv2.mean(own * other, inside)[0])
-    if correlation < (_MIN_CORRELATION if could_share else _MIN_COPY_CORRELATION):
+    boxes = np.concatenate([own_boxes, other_boxes])
+    # One bold thing that has moved can outweigh all of a faint background, unless each pixel has the same say.
+    if correlation < _MIN_COPY_CORRELATION and not (
+        (could_share or not len(boxes))
+        and max(correlation, cv2.mean(np.sign(own * other), inside)[0]) >= _MIN_CORRELATION
+    ):
         return None
-    if correlation < 0.95 and min(first.shape) >= 32:
-        other = _follow_motion(own, other)
+    changed = None if len(boxes) else (cv2.blur(np.square(own - other) * inside, (5, 5)) > 1).astype(np.uint8)
+    if correlation < 0.95 and min(first.shape) >= 32 and (could_share or not alignment.is_symmetry):
+        other = follow_flow(own, other)
+    left, energy = np.square(own - other) * inside, (own * own + other * other) * inside
+    if changed is None:
+        same_objects = _same_objects(left, energy, inside, boxes, (first, laid)) if could_share else 0.0
+    elif alignment.is_symmetry or correlation < _SURE_CORRELATION:
+        same_objects = share_only_moved(first, laid, changed)
+    else:
+        same_objects = 1.0  # a freely turned empty picture, whose reflected fill may reach the middle
     # A freely turned copy has its corners filled with black, streaks or a reflection, which the other lacks.
     judged = inside if alignment.is_symmetry else inside & _oval(first) & laid_over(_oval(second), cv2.INTER_NEAREST)
-    left, energy = np.square(own - other) * inside, (own * own + other * other) * inside
-    same_objects = _same_objects(left, energy, inside, np.concatenate([own_boxes, other_boxes])) if could_share else 0.0
     return Comparison(correlation, _worst_spot(left, energy, judged), same_objects, tuple(shares.ravel().tolist()))
 
 
@@ -151,17 +166,6 @@ def _oval(like: NDArray) -> NDArray:
     return cv2.ellipse(np.zeros_like(like), ((columns / 2, rows / 2), (0.85 * columns, 0.85 * rows), 0), 1, -1)
 
 
-def _follow_motion(own: NDArray, other: NDArray) -> NDArray:
-    """`other`, with whatever has moved by a few pixels put back where it is in `own`."""
-    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    finder.setFinestScale(1)
-    before, after = (cv2.convertScaleAbs(np.maximum(30 * detail + 128, 0)) for detail in (own, other))
-    flow = finder.calc(before, after, np.empty(0))
-    return cv2.remap(
-        other, flow, np.empty(0), cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE
-    )
-
-
 def _worst_spot(left: NDArray, energy: NDArray, judged: NDArray) -> float:
     """What is left unexplained as a share of the detail there, with an allowance for the pair's usual noise."""
     left, energy = cv2.blur(left, (5, 5)), cv2.blur(energy, (5, 5))
@@ -171,10 +175,15 @@ def _worst_spot(left: NDArray, energy: NDArray, judged: NDArray) -> float:
     return float(cv2.minMaxLoc(left / (energy + (1 + 10 * sampled[len(sampled) * 7 // 10])), judged)[1])
 
 
-def _same_objects(left: NDArray, energy: NDArray, inside: NDArray, boxes_xyxy: Floats) -> float:
+def _same_objects(
+    left: NDArray, energy: NDArray, inside: NDArray, boxes_xyxy: Floats, greys: tuple[NDArray, NDArray]
+) -> float:
     verdicts = []
-    for x0, y0, x1, y1 in (boxes_xyxy + np.array([-1, -1, 2, 2])).astype(int).tolist():
+    for box in boxes_xyxy:
+        x0, y0, x1, y1 = (box + np.array([-1, -1, 2, 2])).astype(int).tolist()
         window = np.s_[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)]
         if np.count_nonzero(inside[window]) > 0.3 * (x1 - x0) * (y1 - y0):
-            verdicts.append(left[window].sum() < (1 - _SAME_OBJECT_CORRELATION) * energy[window].sum())
+            same_detail = left[window].sum() < (1 - _SAME_OBJECT_CORRELATION) * energy[window].sum()
+            is_large = max(x1 - x0, y1 - y0) > _LARGE_PX  # the flow follows small things, but not a change of pose
+            verdicts.append(same_detail or (is_large and has_only_moved(*greys, box)))
     return float(np.mean(verdicts)) if verdicts else 0.0

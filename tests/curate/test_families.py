@@ -77,7 +77,11 @@ def test_a_fixed_camera_with_other_objects_makes_no_family(tmp_path, labelled, s
     shapes.append([Shape("nut", Placement(640, 480, mirror=True).boxes(np.array([shapes[0][0].box_xyxy]))[0])])
     names = families(stored(tmp_path, pictures, shapes if labelled else None), tmp_path).names
     assert names[-1] == names[0]
-    assert len(set(names)) >= 27
+    # Equal squares that overlap cannot be told from one that has moved. All others must stay alone.
+    corners = np.array([own[0].box_xyxy[:2] for own in shapes[:-1]])
+    apart = (np.abs(corners[:, None] - corners).max(axis=2) < side).sum(axis=1) == 1
+    assert apart.sum() >= 8 and all(names[:-1].count(names[row]) == 1 for row in np.flatnonzero(apart))
+    assert len(set(names)) >= 0.8 * 30
 
 
 def test_a_long_pan_is_cut_into_stretches_whose_neighbours_are_known(tmp_path):
@@ -127,3 +131,16 @@ def test_the_real_bolts_with_their_names_taken_away(samples, tmp_path):
     together = [names[a] == names[b] for a, b in combinations(range(len(bolts)), 2) if sources[a] == sources[b]]
     assert np.mean(together) >= 0.98
     assert len(set(names)) >= 0.8 * len(set(sources))
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_frames_of_someone_walking_past_are_neighbours(tmp_path, labelled):
+    pictures, shapes = [], []
+    for step, x in enumerate([60, 72, 84, 96, 400]):
+        pixels = cv2.resize(texture(0), (640, 480)) // 3 + 140
+        pixels[100:260, x : x + 90] = texture(step + 1, 90, 160) // 4  # clothes that fold anew with each stride
+        cv2.line(pixels, (x + 45, 260), (x + 32 + 26 * (step % 2), 380), (30, 30, 30), 26)
+        pictures.append(pixels)
+        shapes.append([Shape("person", (x, 100, x + 90, 393))])
+    names = families(stored(tmp_path, pictures, shapes if labelled else None), tmp_path).names
+    assert names == ["family-1"] * 4 + ["family-5"]

@@ -1,0 +1,54 @@
+"""Tells a thing that has moved a little, as between neighbouring frames, from one that only one image has."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mdata.core.objects import Floats
+
+_PATCH_PX = 16
+_MARGIN_PX, _REACH_PX = 2, 5  # in the patch's pixels: the surroundings that are matched too, and the largest shift
+_ALIKE = 0.8
+_LARGEST_THING = 0.35  # of the picture; more than that is a new load on the belt
+
+
+def follow_flow(own: NDArray, other: NDArray) -> NDArray:
+    """The detail `other`, with whatever has moved by a few pixels put back where it is in `own`."""
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    finder.setFinestScale(1)
+    before, after = (cv2.convertScaleAbs(np.maximum(30 * detail + 128, 0)) for detail in (own, other))
+    flow = finder.calc(before, after, np.empty(0))
+    relative = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
+    return cv2.remap(other, flow, np.empty(0), relative, borderMode=cv2.BORDER_REPLICATE)
+
+
+def has_only_moved(first: NDArray, second: NDArray, box_xyxy: Floats) -> bool:
+    """Whether the box's coarse look in each grey image is found close by in the other. A stride does not change it."""
+    scale = np.maximum(box_xyxy[2:] - box_xyxy[:2], 4) / _PATCH_PX
+    side = _PATCH_PX + 2 * (_MARGIN_PX + _REACH_PX)
+    origin = (box_xyxy[:2] + box_xyxy[2:] - side * scale) / 2
+    # Sampled three times finer and then averaged, so that a large thing's texture does not show through.
+    matrix, flags = np.column_stack([np.diag(scale / 3), origin]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    fine = (
+        cv2.warpAffine(image, matrix, (3 * side,) * 2, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        for image in (first, second)
+    )
+    own, other = (cv2.resize(patch, (side, side), interpolation=cv2.INTER_AREA) for patch in fine)
+    inner = np.s_[_REACH_PX:-_REACH_PX, _REACH_PX:-_REACH_PX]
+    return all(
+        np.ptp(thing[inner]) > 8 and cv2.matchTemplate(around, thing[inner], cv2.TM_CCOEFF_NORMED).max() >= _ALIKE
+        for thing, around in ((own, other), (other, own))
+    )
+
+
+def share_only_moved(first: NDArray, second: NDArray, changed: NDArray) -> float:
+    """Where no label says what the things are: the share of the `changed` pixels that belong to one that only moved."""
+    joined = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((15, 15), np.uint8))
+    patches = cv2.connectedComponentsWithStats(joined)[2][1:].tolist()
+    moved = sum(
+        area
+        for x, y, width, height, area in patches
+        if width * height < _LARGEST_THING * first.size
+        and has_only_moved(first, second, np.array([x, y, x + width, y + height], float))
+    )
+    return float(moved / max(1, sum(area for *_, area in patches)))
