@@ -1,7 +1,7 @@
 """The table of effects, and the one function that applies them: to copies, in training and in users' pipelines."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from mdata.augment.low_light import low_light
 from mdata.augment.mist import mist
 from mdata.augment.motion_blur import motion_blur
 from mdata.augment.noise import noise
+from mdata.core.errors import UsageError
 from mdata.core.images import Pixels
 
 GEOMETRY = ("rotate", "mirror", "flip")  # these come first, and are a `Placement`
@@ -44,6 +45,11 @@ def spoil(image: Pixels, severities: Mapping[str, float], seed: int) -> Pixels:
     for name in chosen:
         exposure = EFFECTS[name](exposure, float(severities[name]), stream(seed, name))
     return exposure.develop()
+
+
+def check_effects(names: Iterable[str], option: str) -> None:
+    if unknown := [name for name in names if name not in EFFECTS]:
+        raise UsageError(f"{option} takes {', '.join(EFFECTS)}; not {unknown[0]!r}.")
 
 
 def stream(seed: int, purpose: str) -> np.random.Generator:

@@ -26,7 +26,7 @@ from mdata.workflow.history import History, State
 from mdata.workflow.project_file import ProjectFile, find_root
 from mdata.workflow.repository import Repository
 from mdata.workflow.settling import remake_missing_copies
-from mdata.workflow.statistics import count, count_folds, statistics
+from mdata.workflow.statistics import count, describe_folds, statistics
 
 if TYPE_CHECKING:
     from mdata.augment.recipe import Severity
@@ -200,7 +200,7 @@ class Project:
             change.dataset = deal_afresh(change.dataset, folding, self._work / "cache", self.reporter)
             change.event = f"kfold --k {(change.dataset.folding or folding).k}"
         dataset = change.dataset
-        sizes, folds = Counter(sample.family for sample in dataset.labelled_originals), count_folds(dataset)
+        sizes, folds = Counter(sample.family for sample in dataset.labelled_originals), describe_folds(dataset)
         return results.Folded(
             len(folds),
             len(sizes),
@@ -239,11 +239,13 @@ class Project:
         name: str | None = None,
         seed: int = 0,
         copies: bool = True,
+        augment: Sequence[str] = (),
         allow_leaks: bool = False,
     ) -> "Evaluation | results.FinalRun":
         """Train and evaluate a model for every fold, one fold or a held-out tag; or (`final`) train on everything.
 
-        `minutes` is for the whole call; `steps` and `epochs` are for each model.
+        `minutes` is for the whole call; `steps` and `epochs` are for each model. `copies` says whether the stored
+        copies train, and `augment` names effects to apply on the fly.
         """
         from mdata.curate import splits
 
@@ -260,7 +262,7 @@ class Project:
 
         remake_missing_copies(dataset, self.reporter)
         chosen = chosen if copies else [splits.without_copies(dataset, split) for split in chosen]
-        run = train(snapshot, chosen, Request(model, minutes, steps, epochs, name, seed), self.reporter)
+        run = train(snapshot, chosen, Request(model, minutes, steps, epochs, name, seed, tuple(augment)), self.reporter)
         return results.FinalRun(run.name, run.model, run.folder(self.root)) if final else self.evaluate(run.name)
 
     def evaluate(

@@ -10,6 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mdata.augment.effects import spoil
+from mdata.augment.recipe import USUAL
+from mdata.augment.visibility import hidden
 from mdata.core.geometry import box_areas
 from mdata.core.images import Pixels, load_image
 from mdata.core.masks import mask_of_outline
@@ -24,6 +27,7 @@ _CACHE_BYTES = 1 << 30
 _MASK_CELLS = 32
 _LOG_SCALE_JITTER = 0.2
 _LOG_GAIN_JITTER = 0.15
+_SPOILT_SHARE = 0.5
 _MIN_VISIBLE = 0.3  # an object that a tile shows less of is an ignore region
 
 
@@ -76,18 +80,21 @@ class Batches:
         scale, shift = self._placement(image)
         # OpenCV counts from pixel centres and our coordinates from corners.
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
-        pixels = cv2.warpAffine(image.pixels, matrix, self.config.tile_px, borderValue=(PADDING,) * 3)
-        pixels = cv2.convertScaleAbs(pixels, alpha=np.exp(self.rng.uniform(-_LOG_GAIN_JITTER, _LOG_GAIN_JITTER)))
+        placed = cv2.warpAffine(image.pixels, matrix, self.config.tile_px, borderValue=(PADDING,) * 3)
+        gain = np.exp(self.rng.uniform(-_LOG_GAIN_JITTER, _LOG_GAIN_JITTER))
+        pixels = np.asarray(cv2.convertScaleAbs(placed, alpha=gain), dtype=np.uint8)
         frames = image.boxes_xyxy * np.tile(scale, 2) + np.tile(shift, 2)
         whole = np.sort(frames.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
         boxes = whole.clip(0, np.tile(self.config.tile_px, 2))
         visible = box_areas(boxes) / np.maximum(box_areas(whole), 1e-6)
         shown = (image.classes >= 0) & (visible >= _MIN_VISIBLE)
+        if self.config.effects and self.rng.random() < _SPOILT_SHARE:
+            severities = {name: self.rng.uniform(*USUAL) for name in self.config.effects}
+            clean, pixels = pixels, spoil(pixels, severities, int(self.rng.integers(2**62)))
+            shown[shown] = ~hidden(clean, pixels, boxes[shown])
         floats = (boxes[shown], boxes[~shown & (visible > 0)], image.masks[shown] / np.float32(255), frames[shown])
         targets, regions, masks, mask_frames = (torch.from_numpy(column).float() for column in floats)
-        return np.asarray(pixels, np.uint8), Target(
-            targets, torch.from_numpy(image.classes[shown]), regions, masks, mask_frames
-        )
+        return pixels, Target(targets, torch.from_numpy(image.classes[shown]), regions, masks, mask_frames)
 
     def _placement(self, image: _Prepared) -> tuple[Floats, Floats]:
         """tile = image * scale + shift, for x and y. A negative scale mirrors."""

@@ -36,6 +36,7 @@ class ModelConfig:
     anchors_wh: tuple[tuple[float, float], ...]  # small to large, in input pixels
     max_objects: int  # per image; follows the most crowded training image
     seed: int = 0
+    effects: tuple[str, ...] = ()  # of mdata.augment, applied on the fly
     batch_size: int = 4
     learning_rate: float = 1.2e-3
     weight_decay: float = 0.05

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,9 +22,10 @@ from mdata.runs import ModelRecord, save_model, save_predictions
 _PROBE_STEPS = 5
 
 
-def split_config(dataset: Dataset, split: Split, model: str, seed: int) -> ModelConfig:
+def split_config(dataset: Dataset, split: Split, model: str, seed: int, effects: tuple[str, ...]) -> ModelConfig:
     """Fitted to the training images alone."""
-    return fit_config(model, list(dataset.classes), [dataset.by_id[id_] for id_ in split.train_ids], seed)
+    training = [dataset.by_id[id_] for id_ in split.train_ids]
+    return replace(fit_config(model, list(dataset.classes), training, seed), effects=effects)
 
 
 def train_split(

@@ -61,6 +61,7 @@ def train(
     epochs: Annotated[int | None, Option(help="Epochs for each model.")] = None,
     name: Annotated[str | None, Option(help="A name for the run.")] = None,
     copies: Annotated[bool, Option(help="Train on the stored copies too.")] = True,
+    augment: Annotated[str, Option(help="Effects for half the training images, on the fly: dust,low-light.")] = "",
     allow_leaks: AllowLeaks = False,
     seed: Seed = 0,
     as_json: Json = False,
@@ -77,6 +78,7 @@ def train(
         name=name,
         seed=seed,
         copies=copies,
+        augment=_effects(augment),
         allow_leaks=allow_leaks,
     )
     from mdata.workflow.results import FinalRun

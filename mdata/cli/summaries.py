@@ -80,6 +80,7 @@ def stats(result: results.Stats) -> Iterator[str]:
         yield from ["", *table(("class", "images", "objects", "smallest px", "median px", "largest px"), rows)]
     for title, parts in (("split", list(result.splits.items())), ("fold", list(enumerate(result.folds)))):
         yield from ["", *_parts(title, parts)] if parts else ()
+    yield from [LEAKS_STAMP] if result.allow_leaks else ()
     if result.runs:
         yield "\nRuns: " + ", ".join(
             name if state == "finished" else f"{name} ({state})" for name, state in result.runs.items()
@@ -87,10 +88,13 @@ def stats(result: results.Stats) -> Iterator[str]:
     yield f"\nNext: {'mdata app' if result.runs else 'mdata train' if result.folds else 'mdata kfold --k 10'}"
 
 
-def _parts(title: str, parts: Sequence[tuple[object, results.Counts]]) -> Iterator[str]:
+def _parts(title: str, parts: Sequence[tuple[object, results.Part]]) -> Iterator[str]:
     names = list(parts[0][1].classes)[:_CLASS_COLUMNS]
-    rows = [(name, c.images, c.originals, c.objects, *(c.classes[n] for n in names)) for name, c in parts]
-    return table((title, "images", "originals", "objects", *names), rows)
+    rows = [
+        (name, c.images, c.originals, c.objects, round(c.median_size_px or 0), *(c.classes[n] for n in names))
+        for name, c in parts
+    ]
+    return table((title, "images", "originals", "objects", "median px", *names), rows)
 
 
 def augmented(result: results.Augmented) -> Iterator[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mdata.augment.effects import check_effects
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import write_atomically
@@ -55,10 +56,7 @@ class Scoring:
 
     def predictions_under(self, effect: str, severity: float) -> dict[str, Objects]:
         """Made once, and kept in the run's folder."""
-        from mdata.augment.effects import EFFECTS
-
-        if effect not in EFFECTS:
-            raise UsageError(f"--under takes {', '.join(EFFECTS)}; not {effect!r}.")
+        check_effects([effect], "--under")
         if self.run.model == EXTERNAL:
             raise MdataError(f"--under needs the model, and {self.run.name} is only its predictions.")
         condition = f"{effect}-{severity:g}"

@@ -8,6 +8,7 @@ from mdata.converters.writing import Export, save
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER
+from mdata.core.folding import LEAKS_STAMP
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.workflow.results import Exported
@@ -34,6 +35,10 @@ def export(
     save(out, chosen.write(plan), link=link, reporter=reporter)
     if left_out:
         plan.notes.append(f"Unlabelled images left out, since a trainer would take them as empty: {left_out}.")
+    if split and split.left_out:
+        plan.notes.append(f"Left out of train as neighbours of val images: {split.left_out}.")
+    if split and split.allows_leaks:
+        plan.notes.append(LEAKS_STAMP)
     objects = sum(len(sample.objects or ()) for sample, _ in samples)
     return Exported(out, len(samples), objects, left_out, plan.notes)
 

@@ -29,12 +29,20 @@ class ClassStats:
 
 
 @dataclass(frozen=True)
-class Stats(Counts):
-    dataset: str  # its name in FiftyOne
+class Part(Counts):
+    """A split, a fold or the whole project."""
+
+    median_size_px: float | None
     per_class: dict[str, ClassStats]
+
+
+@dataclass(frozen=True)
+class Stats(Part):
+    dataset: str  # its name in FiftyOne
     image_sizes: dict[str, int]
-    splits: dict[str, Counts]
-    folds: list[Counts]
+    splits: dict[str, Part]
+    folds: list[Part]
+    allow_leaks: bool  # the folds ignore families
     runs: dict[str, str]  # name -> "finished", "unfinished", or "stale: " and why
 
 
@@ -74,7 +82,7 @@ class Folded:
     k: int
     families: int
     largest_family: int
-    folds: list[Counts]
+    folds: list[Part]
     worst_share_error: float  # of any class in any fold, in fair shares
     allow_leaks: bool
     notes: list[str]

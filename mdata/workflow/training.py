@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from mdata.augment.effects import check_effects
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.progress import Reporter
@@ -28,18 +29,20 @@ class Request:
     epochs: int | None
     name: str | None
     seed: int
+    effects: tuple[str, ...]
 
     def __post_init__(self) -> None:
         given = [amount for amount in (self.minutes, self.steps, self.epochs) if amount is not None]
         if len(given) > 1 or not all(0 < amount < math.inf for amount in given) or self.seed < 0:
             raise UsageError("Give at most one of --minutes, --steps and --epochs, above 0, and a --seed of 0 or more.")
+        check_effects(self.effects, "--augment")
         if self.model not in (None, *MODELS):
             raise UsageError(f"There is no model {self.model!r}. Choose from {', '.join(MODELS)}.")
 
     def describe(self, splits: int) -> str:
-        if self.steps or self.epochs:
-            return f"{self.steps} steps each" if self.steps else f"{self.epochs} epochs each"
-        return f"{self._minutes(splits):g} minutes"
+        each = f"{self.steps} steps each" if self.steps else self.epochs and f"{self.epochs} epochs each"
+        on_the_fly = f", with {' and '.join(self.effects)} on the fly" if self.effects else ""
+        return (each or f"{self._minutes(splits):g} minutes") + on_the_fly
 
     def budget(self, split: Split, splits: int, config: ModelConfig) -> Budget:
         if self.epochs:
@@ -58,7 +61,7 @@ def train(snapshot: Snapshot, splits: Sequence[Split], request: Request, reporte
     run = _new_or_unfinished(snapshot, dataset, splits, model, request)
     folder = run.folder(root)
     todo = [
-        (split, split_config(dataset, split, model, run.seed))
+        (split, split_config(dataset, split, model, run.seed, request.effects))
         for split in splits
         if not is_trained(folder / split.name)
     ]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -125,3 +127,9 @@ def test_weights_from_a_folder(tmp_path, monkeypatch):
     (tmp_path / f"{weights.BACKBONE}.safetensors").write_bytes(b"half a download")
     with pytest.raises(MdataError, match="damaged"):
         Backbone(weights.provide_weights(SILENT))
+
+
+def test_effects_on_the_fly_spoil_about_half_the_tiles(scenes):
+    config = replace(fit_config("yolov3-focal", CLASSES, scenes, 0), effects=("low-light",), batch_size=40)
+    pixels, _ = next(iter(Batches(scenes, config, masks=False, upside_down=False)))
+    assert 10 < (pixels.float().mean(dim=(1, 2, 3)) < 90).sum() < 30

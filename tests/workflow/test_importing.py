@@ -164,3 +164,12 @@ def test_a_missing_label_file_speaks_only_in_its_own_format(imported, photos, tm
     write_image(tmp_path / "yolo/a.jpg"), write_image(tmp_path / "yolo/b.jpg"), write_text(tmp_path / "yolo/a.txt", "")
     choices = ("empty", "unlabelled")
     assert [imported.import_("yolo", tmp_path / "yolo", missing_labels=choice).empty for choice in choices] == [2, 1]
+
+
+def test_stats_give_sizes_for_each_class_and_split(project, tmp_path):
+    for split, side in (("train", 10), ("val", 40)):
+        write_labelme(tmp_path / "set" / split / "a.json", [shape(points=[(0, 0), (side, side)], kind="rectangle")])
+    project.import_("labelme", tmp_path / "set")
+    stats = project.stats()
+    assert (stats.per_class["rock"].images, stats.per_class["rock"].size_px) == (2, (10, 40, 40))
+    assert {split: part.median_size_px for split, part in stats.splits.items()} == {"train": 10, "val": 40}
