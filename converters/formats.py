@@ -1,14 +1,15 @@
 """The table of formats."""
 
 import codecs
-import shlex
+import re
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from mdata.converters import coco, images, labelme, video, voc, yolo
 from mdata.converters.folder import Folder
-from mdata.converters.reading import Reading, ReadOptions
+from mdata.converters.reading import THIS_IMPORT, Reading, ReadOptions
 from mdata.converters.writing import Export, File
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import IMAGE_SUFFIXES
@@ -45,10 +46,22 @@ def read(format_name: str, path: Path, options: ReadOptions) -> Reading:
     if not path.exists():
         raise MdataError(f"{path} does not exist.")
     folder = Folder(path.resolve())
-    reading = FORMATS[format_name].read(folder, options)
+    command = _command(format_name, path)
+    try:
+        reading = FORMATS[format_name].read(folder, options)
+    except MdataError as error:
+        raise MdataError(str(error).replace(THIS_IMPORT, command)) from error
+    reading.problems[:] = [
+        replace(p, message=p.message.replace(THIS_IMPORT, command)) if p.rejected else p for p in reading.problems
+    ]
     if not reading.entries and not reading.problems:
         raise MdataError(f"Found nothing to import as {format_name} in {path}. {_survey(folder, path, format_name)}")
     return reading
+
+
+def _command(format_name: str, path: Path) -> str:
+    """Double quotes, as Windows knows no others."""
+    return f"mdata import {format_name} " + (str(path) if re.fullmatch(r"[\w./:-]+", str(path)) else f'"{path}"')
 
 
 def _survey(folder: Folder, path: Path, tried: str) -> str:
@@ -56,7 +69,7 @@ def _survey(folder: Folder, path: Path, tried: str) -> str:
     for name, candidate in FORMATS.items():
         files = folder.with_suffix(*candidate.suffixes)
         if name != tried and any(candidate.signature in _beginning(file) for file in files[:20]):
-            found.append(f"{len(files)} {name} files (`mdata import {name} {shlex.quote(str(path))}`)")
+            found.append(f"{len(files)} {name.removesuffix('s')} files (`{_command(name, path)}`)")
     if found:
         return f"It holds {' and '.join(found)}."
     return "It holds no labels, images or video. An archive must be unpacked first."

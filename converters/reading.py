@@ -14,6 +14,7 @@ from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
 
 DEFAULT_ENCODING = "utf-8-sig"
+THIS_IMPORT = "mdata import ..."  # in a message, for `formats.read` to spell out
 MAX_LABEL_BYTES = 1 << 30
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
 
@@ -86,8 +87,8 @@ def read_text(file: Path, encoding: str) -> str:
 
 def _wrong_encoding(encoding: str) -> str:
     return (
-        f"the text is not {encoding.removesuffix('-sig')}. Run the same import again with `--encoding gb18030` "
-        "(Chinese Windows), `--encoding cp1252` (Western Windows) or `--encoding utf-16` (Notepad's Unicode)"
+        f"the text is not {encoding.removesuffix('-sig')}. If it is from Chinese Windows, run `{THIS_IMPORT} "
+        "--encoding gb18030`; Western Windows needs `--encoding cp1252`, and Notepad's Unicode `--encoding utf-16`"
     )
 
 

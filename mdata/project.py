@@ -85,7 +85,7 @@ class Project:
             merger = Merger(change.dataset, FORMATS[format].suffixes, encoding, prefer)
             change.dataset = merger.merge(reading, Path(path).expanduser().resolve())
         outcomes: dict[str, Any] = {outcome: merger.outcomes[outcome] for outcome in ("added", "updated", "unchanged")}
-        return results.Imported(**_totals(change.dataset), **outcomes, problems=merger.problems, notes=reading.notes)
+        return results.Imported(**_totals(change.dataset), **outcomes, problems=merger.problems, notes=merger.notes)
 
     @collector_paused()
     def export(

@@ -90,10 +90,10 @@ def history(as_json: Json = False) -> None:
 def restore(
     state: Annotated[int | None, Argument(metavar="[ID]", help="From `mdata history`.")] = None, as_json: Json = False
 ) -> None:
-    """Undo the last command that changed something, or return to any earlier state."""
+    """Undo the last change. With an ID, return to that state of the history."""
     show(open_project().restore(state), as_json, summaries.restored)
 
 
 def relink(old: Path, new: Path, as_json: Json = False) -> None:
-    """Find images that have moved from the folder OLD to the folder NEW."""
+    """Find images that have moved. They were below the folder OLD, and are below NEW."""
     show(open_project().relink(old, new), as_json, summaries.relinked)

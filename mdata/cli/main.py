@@ -24,7 +24,7 @@ classes = typer.Typer(help="Rename, merge or drop classes, now and in later impo
 
 
 def doctor(as_json: Json = False) -> None:
-    """Check the database, the device and the weights, and say how to mend what is missing."""
+    """Check the database, the device and the weights. It gives the cure for what is missing."""
     from mdata.workflow.doctor import diagnose
 
     checks = diagnose(Path.cwd(), TerminalReporter())

@@ -37,7 +37,7 @@ def kfold(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Deal the images to balanced folds, keeping copies and look-alikes together."""
+    """Deal the images to balanced folds. Copies and look-alikes stay together."""
     result = open_project().kfold(
         k, seed=seed, group_by=group_by, leave_one_out=leave_one_out, order_by=order_by, allow_leaks=allow_leaks
     )
@@ -66,7 +66,7 @@ def train(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Train a detector for each fold and score it on the originals that it never saw."""
+    """Train a detector for each fold. It is scored on the originals that it never saw."""
     result = open_project().train(
         model=model,
         fold=fold,
@@ -101,7 +101,7 @@ def evaluate(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Score a run against the labels as they are now, and write its report."""
+    """Score a run and write its report. It goes by the labels as they are now."""
     result = open_project().evaluate(
         run,
         predictions=predictions,
@@ -120,7 +120,7 @@ def compare(
     under: Under = "",
     as_json: Json = False,
 ) -> None:
-    """Say whether one run is really better than another on the same folds."""
+    """Say whether one run is really better than another. They need the same folds."""
     show(open_project().compare(*runs, under=_effects(under)), as_json, summaries.compared)
 
 
@@ -136,7 +136,7 @@ def app(
     browser: Annotated[bool, Option(help="Open a browser.")] = True,
     as_json: Json = False,
 ) -> None:
-    """Show the labels and the held-out predictions in the FiftyOne App, where labels can be edited."""
+    """Show labels and predictions in the FiftyOne App. Labels can be edited there."""
     project = open_project()
     with project.app(run, port=port) as address, suppress(KeyboardInterrupt):
         show({"url": address}, as_json, lambda _: [f"The App is at {address}. Press Ctrl-C to stop it."])
@@ -155,7 +155,7 @@ def demo(
     minutes: Annotated[float, Option(help="Training time.")] = 1.25,
     as_json: Json = False,
 ) -> None:
-    """Draw synthetic muck piles and take them through the whole job, in about two minutes."""
+    """Run the whole job on synthetic muck piles. It takes under two minutes."""
     from mdata.demo.job import run_demo
 
     ending = (

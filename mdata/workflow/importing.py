@@ -25,7 +25,7 @@ _CONFLICT = (
 
 @dataclass
 class Merger:
-    """Use once: `merge`, then read `outcomes` and `problems`."""
+    """Use once: `merge`, then read `outcomes`, `problems` and `notes`."""
 
     dataset: Dataset
     label_suffixes: Collection[str]  # of the format that was read
@@ -33,12 +33,14 @@ class Merger:
     prefer: Prefer | None = None
     outcomes: Counter[str] = field(default_factory=Counter)  # added, updated, unchanged
     problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.encoding = codecs.lookup(self.encoding).name.removesuffix("-sig")
         self._ledger = dict(self.dataset.ledger)
         self._taken: dict[str, Sample] = {}
         self._used_ids = {*self.dataset.by_id, *(line.sample_id for line in self._ledger.values())}
+        self._key_of = {line.sample_id: key for key, line in self._ledger.items()}
         self._by_path = {sample.path: sample for sample in self.dataset.samples}
 
     def merge(self, reading: Reading, source: Path) -> Dataset:
@@ -48,6 +50,11 @@ class Merger:
         for entry in reading.entries:
             outcome = "unchanged" if str(entry.label_file) in other_encoding else self._merge_entry(entry)
             self.outcomes[outcome] += 1
+        self.notes = list(reading.notes)
+        if passed := sum(str(entry.label_file) in other_encoding for entry in reading.entries):
+            self.notes.append(
+                f"Files that came in under another encoding were left alone: {passed}. `mdata restore` undoes an import."
+            )
         changes = self.dataset.class_changes
         declared = (changes.get(name, name) for name in (reading.classes if self._taken else ()))
         dataset = with_classes(self.dataset.updated(self._taken.values()), filter(None, declared))
@@ -59,9 +66,9 @@ class Merger:
         )
 
     def _merge_entry(self, entry: Entry) -> str:
-        line = self._ledger.get(str(entry.key))
-        stored = self.dataset.by_id.get(line.sample_id) if line else self._by_path.get(entry.key)
         file_digest = entry.sample.labels_digest()
+        line = self._ledger.get(str(entry.key)) or self._moved_line(entry, file_digest)
+        stored = self.dataset.by_id.get(line.sample_id) if line else self._by_path.get(entry.key)
         incoming = apply_changes(entry.sample, self.dataset.class_changes)
         digest = file_digest if incoming is entry.sample else incoming.labels_digest()
         id_ = line.sample_id if line else stored.id if stored else self._new_id(incoming, file_digest)
@@ -87,10 +94,21 @@ class Merger:
             return "added" if take else "unchanged"
         other_image = not store_changed and _image(stored) != _image(incoming)
         updated = _updated(stored, incoming, labels=other_image or (take and digest != stored_digest))
+        if updated.path != incoming.path and not updated.path.exists():
+            updated = replace(updated, path=incoming.path)
         if updated is stored:
             return "unchanged"
         self._taken[id_] = updated
         return "updated"
+
+    def _moved_line(self, entry: Entry, file_digest: str) -> Imported | None:
+        """The line of an image of this name, size and labels that is gone from where it was: the folder has moved."""
+        id_ = _first_id(entry.sample, file_digest)
+        key, known = self._key_of.get(id_), self.dataset.by_id.get(id_)
+        if key not in self._ledger or known is None or known.path.exists():
+            return None
+        line = self._ledger[str(entry.key)] = self._ledger.pop(key)._replace(label_file=str(entry.label_file or ""))
+        return line
 
     def _absence_counts(self, line: Imported | None) -> bool:
         """Whether finding no label file is news: this format's file was deleted, or it is YOLO's word for empty."""
@@ -104,8 +122,7 @@ class Merger:
         return line.label_file not in ("", label_file) and Path(line.label_file).exists()
 
     def _new_id(self, sample: Sample, file_digest: str) -> str:
-        """The same for the same data in any project; unlike that of a namesake which a restore has removed."""
-        id_ = stable_id(sample.name, sample.width, sample.height, file_digest)
+        id_ = _first_id(sample, file_digest)
         while id_ in self._used_ids:
             id_ = stable_id(id_)
         self._used_ids.add(id_)
@@ -119,6 +136,11 @@ class Merger:
             if sample.objects and sample.is_original:
                 doubtful -= set(sample.objects.labels)
         return {name: number for name, number in dataset.classes.items() if name not in doubtful}
+
+
+def _first_id(sample: Sample, file_digest: str) -> str:
+    """The same for the same data in any project; unlike that of a namesake which a restore has removed."""
+    return stable_id(sample.name, sample.width, sample.height, file_digest)
 
 
 def _image(sample: Sample) -> tuple[Path, int, int]:

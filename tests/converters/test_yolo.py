@@ -149,6 +149,6 @@ def test_doubtful_class_names_stop_the_import(tmp_path, files, cause):
 
 def test_a_class_file_in_the_windows_code_page(tmp_path):
     write_text(write_set(tmp_path, SPLIT) / "classes.txt", "锚杆\n角铁", "gbk")
-    with pytest.raises(MdataError, match="--encoding gb18030"):
+    with pytest.raises(MdataError, match=r"mdata import yolo \S+ --encoding gb18030"):
         read("yolo", tmp_path)
     assert only(read("yolo", tmp_path, encoding="gb18030")).objects.labels == ("角铁",)

@@ -94,6 +94,13 @@ def test_relink_follows_images_and_their_ledger(imported, photos, tmp_path):
     assert imported.import_("labelme", new).unchanged == 6
 
 
+def test_importing_a_moved_folder_relinks_it_and_keeps_the_edits(imported, photos, tmp_path, fo):
+    fo.load_dataset(imported.dataset_name).limit(1).set_values("ground_truth.polylines.label", [["a", "b", "c"]])
+    result = imported.import_("labelme", photos.rename(tmp_path / "archive"))
+    assert (result.images, result.updated, result.classes["a"]) == (6, 6, 1)
+    assert all(sample.path.exists() for sample in imported.dataset().samples)
+
+
 def test_an_old_backup_of_the_folder_is_refused_with_the_cure(imported, tmp_path):
     backup = shutil.copytree(imported.root, tmp_path / "backup")
     imported.drop_classes(["rock"])
