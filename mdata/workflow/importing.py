@@ -53,7 +53,7 @@ class Merger:
         self.notes = list(reading.notes)
         if passed := sum(str(entry.label_file) in other_encoding for entry in reading.entries):
             self.notes.append(
-                f"Files that came in under another encoding were left alone: {passed}. `mdata restore` undoes an import."
+                f"Files imported in another encoding, and left alone: {passed}. `mdata restore` undoes an import."
             )
         changes = self.dataset.class_changes
         declared = (changes.get(name, name) for name in (reading.classes if self._taken else ()))
