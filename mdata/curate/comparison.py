@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from mdata.core.geometry import box_areas, moved_boxes, shared_areas
 from mdata.core.objects import Floats
-from mdata.curate.fingerprint import Bytes, Fingerprint
+from mdata.curate.fingerprint import GLANCE_PX, Bytes, Fingerprint
 from mdata.curate.motion import follow_flow, has_only_moved, share_only_moved
 
 _MIN_INLIERS = 7
 _MIN_OVERLAP = 0.3  # of the image that overlaps more
 _MIN_CORRELATION = 0.3
 _MIN_COPY_CORRELATION = 0.7
+_MIN_GLANCE_CORRELATION = 0.65
 _SURE_CORRELATION = 0.9
 _MOTION_PX = 4
 _LARGE_PX = 28
@@ -44,17 +45,37 @@ class Comparison(NamedTuple):
         return self.is_copy or self.same_objects >= _MIN_SAME_OBJECTS
 
 
-class _Alignment(NamedTuple):
-    matrix: Floats  # (2, 3), from pixel centres of the first thumbnail to those of the second
+class _Overlay(NamedTuple):
+    """One way to lay the second thumbnail over the first."""
+
+    matrix: Floats  # (2, 3), from pixel centres of the first to those of the second
+    shares: Floats  # the same, between shares of their sides
     is_symmetry: bool
+    boxes_xyxy: Floats  # the objects of both, on the first
+    could_share: bool  # whether they lie so that they could be the same objects
+
+    @classmethod
+    def of(cls, matrix: Floats, is_symmetry: bool, shapes: tuple[tuple[int, int], ...], *boxes: Floats) -> "_Overlay":
+        size, other_size = (shape[::-1] for shape in shapes)
+        on_corners = np.column_stack([matrix[:, :2] * size, matrix[:, 2] + (1 - matrix[:, :2].sum(axis=1)) / 2])
+        shares = on_corners / np.array(other_size)[:, None]
+        own, other = boxes[0] * (size * 2), moved_boxes(boxes[1], cv2.invertAffineTransform(shares)) * (size * 2)
+        return cls(matrix, shares, is_symmetry, np.concatenate([own, other]), _could_be_the_same(own, other, size))
+
+    @property
+    def must_be_a_copy(self) -> bool:
+        """Labelled objects that lie apart leave no other way to be related."""
+        return bool(len(self.boxes_xyxy)) and not self.could_share
 
 
 def compare(first: Fingerprint, second: Fingerprint, first_boxes: Floats, second_boxes: Floats) -> Comparison | None:
     """None if the two cannot be laid over each other. Boxes are in shares of their image."""
-    own, other = first.thumbnail(), second.thumbnail()
     best = None
-    for alignment in _alignments(first, second, own.shape, other.shape):
-        found = _measure(own, other, alignment, first_boxes, second_boxes)
+    for matrix, is_symmetry in _alignments(first, second):
+        overlay = _Overlay.of(matrix, is_symmetry, (first.shape, second.shape), first_boxes, second_boxes)
+        if overlay.must_be_a_copy and _likeness_at_a_glance(first, second, overlay.shares) < _MIN_GLANCE_CORRELATION:
+            continue
+        found = _measure(first.thumbnail(), second.thumbnail(), overlay)
         if found and (best is None or (found.is_related, found.correlation) > (best.is_related, best.correlation)):
             best = found
         if best and (best.is_related or best.correlation >= _SURE_CORRELATION):
@@ -62,16 +83,16 @@ def compare(first: Fingerprint, second: Fingerprint, first_boxes: Floats, second
     return best
 
 
-def _alignments(
-    first: Fingerprint, second: Fingerprint, own: tuple[int, ...], other: tuple[int, ...]
-) -> Iterator[_Alignment]:
+def _alignments(first: Fingerprint, second: Fingerprint) -> Iterator[tuple[Floats, bool]]:
+    """Matrices, and whether each is one of the eight symmetries."""
+    own, other = first.shape, second.shape
     differing = np.bitwise_count(second.layouts ^ first.layouts[0]).sum(axis=1)
     symmetry = _symmetry(int(differing.argmin()), own, other) if differing.min() < 64 else None
     if symmetry is not None:
-        yield _Alignment(symmetry, is_symmetry=True)
+        yield symmetry, True
     matrix = _fit_corners(first, second)
     if matrix is not None and (symmetry is None or np.abs((matrix - symmetry) * (*own[::-1], 1)).max() > 2):
-        yield _Alignment(matrix, is_symmetry=False)
+        yield matrix, False
 
 
 def _symmetry(symmetry: int, own: tuple[int, ...], other: tuple[int, ...]) -> Floats:
@@ -101,10 +122,17 @@ def _fit_corners(first: Fingerprint, second: Fingerprint) -> Floats | None:
     return np.asarray(matrix, dtype=float) if 0.4 < shorter <= longer < 2.5 else None
 
 
-def _measure(
-    first: Bytes, second: Bytes, alignment: _Alignment, first_boxes: Floats, second_boxes: Floats
-) -> Comparison | None:
-    matrix, size = alignment.matrix, first.shape[::-1]
+def _likeness_at_a_glance(first: Fingerprint, second: Fingerprint, shares: Floats) -> float:
+    centred = np.column_stack([shares[:, :2], shares[:, 2] * GLANCE_PX + (shares[:, :2].sum(axis=1) - 1) / 2])
+    other = cv2.warpAffine(
+        second.glance, centred, (GLANCE_PX, GLANCE_PX), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    )
+    own = first.glance * (other != 0)
+    return float(np.vdot(own, other) / (cv2.norm(own) * cv2.norm(other) + 1e-6))
+
+
+def _measure(first: Bytes, second: Bytes, overlay: _Overlay) -> Comparison | None:
+    (matrix, shares, is_symmetry, boxes, could_share), size = overlay, first.shape[::-1]
 
     def laid_over(image: NDArray, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> NDArray:
         return cv2.warpAffine(image, matrix, size, flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=border)
@@ -114,33 +142,26 @@ def _measure(
     enough = _MIN_OVERLAP * min(first.size, second.size / abs(np.linalg.det(matrix[:, :2])))
     if cv2.countNonZero(covered) < enough or not cv2.countNonZero(inside):
         return None
-    on_corners = np.column_stack([matrix[:, :2] * size, matrix[:, 2] + (1 - matrix[:, :2].sum(axis=1)) / 2])
-    shares = on_corners / np.array(second.shape[::-1])[:, None]
-    own_boxes = first_boxes * (size * 2)
-    other_boxes = moved_boxes(second_boxes, cv2.invertAffineTransform(shares)) * (size * 2)
-    could_share = _could_be_the_same(own_boxes, other_boxes, size)
     laid = laid_over(second, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
     own, other = _detail(first, inside), _detail(laid, inside)
     correlation = float(cv2.mean(own * other, inside)[0])
-    boxes = np.concatenate([own_boxes, other_boxes])
     # One bold thing that has moved can outweigh all of a faint background, unless each pixel has the same say.
-    if correlation < _MIN_COPY_CORRELATION and not (
-        (could_share or not len(boxes))
-        and max(correlation, cv2.mean(np.sign(own * other), inside)[0]) >= _MIN_CORRELATION
+    if correlation < _MIN_COPY_CORRELATION and (
+        overlay.must_be_a_copy or max(correlation, cv2.mean(np.sign(own * other), inside)[0]) < _MIN_CORRELATION
     ):
         return None
     changed = None if len(boxes) else (cv2.blur(np.square(own - other) * inside, (5, 5)) > 1).astype(np.uint8)
-    if correlation < 0.95 and min(first.shape) >= 32 and (could_share or not alignment.is_symmetry):
+    if correlation < 0.95 and min(first.shape) >= 32 and (could_share or not is_symmetry):
         other = follow_flow(own, other)
     left, energy = np.square(own - other) * inside, (own * own + other * other) * inside
     if changed is None:
         same_objects = _same_objects(left, energy, inside, boxes, (first, laid)) if could_share else 0.0
-    elif alignment.is_symmetry or correlation < _SURE_CORRELATION:
+    elif is_symmetry or correlation < _SURE_CORRELATION:
         same_objects = share_only_moved(first, laid, changed)
     else:
         same_objects = 1.0  # a freely turned empty picture, whose reflected fill may reach the middle
     # A freely turned copy has its corners filled with black, streaks or a reflection, which the other lacks.
-    judged = inside if alignment.is_symmetry else inside & _oval(first) & laid_over(_oval(second), cv2.INTER_NEAREST)
+    judged = inside if is_symmetry else inside & _oval(first) & laid_over(_oval(second), cv2.INTER_NEAREST)
     return Comparison(correlation, _worst_spot(left, energy, judged), same_objects, tuple(shares.ravel().tolist()))
 
 

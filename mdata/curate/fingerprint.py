@@ -13,6 +13,7 @@ from mdata.core.images import load_with_header
 Bytes = NDArray[np.uint8]
 
 THUMBNAIL_PX = 256
+GLANCE_PX = 64
 CORNERS = 160
 CODE_BYTES = 32
 _PATCH_PX = 25
@@ -27,12 +28,19 @@ class Fingerprint(NamedTuple):
     contrast: float  # the spread of its grey levels
     sharpness: float  # fine detail over coarse detail
     jpeg: bytes  # the thumbnail, grey and stretched to full contrast
+    shape: tuple[int, int]  # of the thumbnail: rows, columns
+    glance_bytes: bytes
     corner_bytes: bytes
     code_bytes: bytes
     layout_bytes: bytes
 
     def thumbnail(self) -> Bytes:
         return np.asarray(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE), dtype=np.uint8)
+
+    @property
+    def glance(self) -> NDArray[np.float32]:
+        """The thumbnail's detail, shrunk to a small square: enough to dismiss most pairs."""
+        return np.frombuffer(self.glance_bytes, np.int8).reshape(GLANCE_PX, GLANCE_PX).astype(np.float32)
 
     @property
     def corners_xy(self) -> NDArray[np.float32]:
@@ -63,6 +71,8 @@ def fingerprint(path: Path) -> Fingerprint:
         float(cv2.meanStdDev(grey)[1][0, 0]),
         cv2.norm(grey, fine) / (cv2.norm(fine, coarse) + 1e-3),
         cv2.imencode(".jpg", stretched, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes(),
+        (grey.shape[0], grey.shape[1]),
+        _glance(stretched).tobytes(),
         corners.astype("<f4").tobytes(),
         codes.tobytes(),
         _layouts(grey).tobytes(),
@@ -84,6 +94,12 @@ def _corners(detail: NDArray) -> tuple[NDArray[np.float32], Bytes]:
     return np.asarray(cv2.KeyPoint.convert(corners), np.float32)[:CORNERS], np.stack([codes, mirrored_codes])[
         :, :CORNERS
     ].astype(np.uint8)
+
+
+def _glance(thumbnail: NDArray) -> NDArray[np.int8]:
+    small = cv2.resize(thumbnail, (GLANCE_PX, GLANCE_PX), interpolation=cv2.INTER_AREA).astype(np.float32)
+    detail = small - cv2.blur(small, (3, 3))
+    return np.rint(detail * (127 / (np.abs(detail).max() + 1e-3))).astype(np.int8)
 
 
 def _layouts(thumbnail: NDArray) -> Bytes:
