@@ -31,7 +31,7 @@ def balance(project: Path, folder: Path, peers: str) -> None:
         print(f"{name}: worst share off by {error:.2f}; {leaked:.0%} of test images have family in training")
     largest = np.max([counts[families == family].sum(axis=0) for family in set(families)], axis=0)
     print(
-        f"No folds that keep these families whole can be off by less than {(largest * K / counts.sum(axis=0)).max() - 1:.2f}",
+        f"No folds that keep these families whole can be off by less than {max(0, (largest * K / counts.sum(axis=0)).max() - 1):.2f}",
         flush=True,
     )
 
@@ -40,12 +40,9 @@ def inflation(project: Path, k: int, steps: int) -> None:
     for name, allow_leaks in (("random folds", True), ("mdata's folds", False)):
         command(project, "kfold", "--k", k, *["--allow-leaks"] * allow_leaks)
         result = command(project, "train", "--steps", steps).result
-        box, per_fold = result["box"], ", ".join(f"{split['box']['ap50']:.3f}" for split in result["splits"])
+        box, per_fold = result["box"], ", ".join(f"{split['box']['ap50']:.3f}" for split in result["folds"])
         print(
-            f"{name}, k = {k}, {steps} steps each: box AP50 {box['ap50']:.3f}, AP {box['ap']:.3f} (folds: {per_fold})"
-        )
-        print(
-            "  by class: " + ", ".join(f"{label} {ap:.3f}" for label, ap in box["ap50_per_class"].items()), flush=True
+            f"{name}, k = {k}, {steps} steps each: box AP50 {box['ap50']:.3f}, AP {box['ap']:.3f} (folds: {per_fold}); 95% interval of AP50: {box['ap50_interval']}"
         )
 
 
