@@ -1,5 +1,6 @@
 """The connection to FiftyOne's database."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -41,5 +42,12 @@ def database_errors() -> Iterator[None]:
     except DocumentTooLarge as error:
         raise MdataError("One image's labels and predictions exceed MongoDB's 16 MB. Cut it into tiles.") from error
     except PyMongoError as error:
-        cause = str(error).partition(", Timeout")[0].partition(", full error")[0][:300]
-        raise MdataError(f"The database failed: {cause}. Run the command again, or see `mdata doctor`.") from error
+        cause, settings = re.split(r" \(configured timeouts|, Timeout|, full error", str(error))[0], database_settings()
+        check = (
+            "the server that FIFTYONE_DATABASE_URI names"
+            if settings.uri
+            else f"the disk and the log in {settings.folder}"
+        )
+        raise MdataError(
+            f"The database failed: {cause[:300]}. Run the command again; if it still fails, check {check}."
+        ) from error

@@ -75,7 +75,7 @@ def _join_or_start(folder: Path, reporter: Reporter) -> tuple[psutil.Process, in
         _pause(deadline, folder)
     if _running_mongod(folder):  # plain FiftyOne started one at the same moment
         return _join_or_start(folder, reporter)
-    raise MdataError(f"mongod would not start on {folder}. Its reasons are in {folder / 'log'}; see `mdata doctor`.")
+    raise MdataError(f"mongod would not start on {folder}. Its reasons are in {folder / 'log'}.")
 
 
 def _start(mongod: Path, folder: Path) -> subprocess.Popen[bytes]:

@@ -88,9 +88,8 @@ def _check_inputs(dataset: Dataset, splits: Sequence[Split], reporter: Reporter)
     for split in splits:
         related = f"{split.left_out} images are left out of training as family or neighbours of those scored"
         if not any((objects := dataset.by_id[id_].objects) and len(objects.targets) for id_ in split.train_ids):
-            raise MdataError(
-                f"{split.name} has no labelled object to train on{f': {related}' if split.left_out else ''}."
-            )
+            why = f": {related}" if split.left_out else ". Run `mdata import` on more labelled images"
+            raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")
         if split.left_out:
             reporter.say(f"{split.name}: {related}.")
     used = sorted({id_ for split in splits for id_ in (*split.train_ids, *split.test_ids)})

@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -107,3 +108,11 @@ def test_the_demo_ends_with_a_score_and_the_way_to_the_app(database, tmp_path):
     assert all(words in done.stdout for words in ("mask AP50", "synthetic", "mdata app"))
     write_text(tmp_path / "mine/notes.txt", "")
     assert "not empty" in run_mdata(tmp_path, "demo", "mine").stderr
+
+
+def test_doctor_names_the_cure_for_a_server_that_is_down(tmp_path):
+    with socket.socket() as unanswered:  # bound, so that nothing else can be listening there
+        unanswered.bind(("127.0.0.1", 0))
+        uri = f"mongodb://me:secret@127.0.0.1:{unanswered.getsockname()[1]}"
+        done = run_mdata(tmp_path, "doctor", env=os.environ | {"FIFTYONE_DATABASE_URI": uri})
+    assert done.returncode == 1 and "FIFTYONE_DATABASE_URI" in done.stdout and "secret" not in done.stdout
