@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.core.geometry import MIN_AREA_PX2, areas_px2, box_areas, clip_outline, moved_boxes
+from mdata.core.geometry import MIN_AREA_PX2, areas_px2, box_areas, clip_outline, moved_boxes, with_origin_at
 from mdata.core.objects import Floats, Objects, split_outlines
 from mdata.core.sample import Mark
 
@@ -60,9 +60,7 @@ class Placement:
 
     def pixels(self, image: NDArray, interpolation: int = cv2.INTER_LINEAR) -> NDArray:
         if self.turn_deg % 90:
-            centred = self.matrix.copy()
-            centred[:, 2] += (centred[:, :2].sum(axis=1) - 1) / 2  # OpenCV counts from pixel centres
-            return cv2.warpAffine(image, centred, self.size, flags=interpolation)
+            return cv2.warpAffine(image, with_origin_at(self.matrix, 0.5), self.size, flags=interpolation)
         if self.mirror or self.flip:
             image = cv2.flip(image, -1 if self.mirror and self.flip else int(self.mirror))
         quarters = round(self.turn_deg / 90) % 4

@@ -13,7 +13,7 @@ from torch import Tensor
 from mdata.augment.effects import spoil
 from mdata.augment.recipe import USUAL
 from mdata.augment.visibility import hidden
-from mdata.core.geometry import box_areas
+from mdata.core.geometry import box_areas, with_origin_at
 from mdata.core.images import Pixels, load_image
 from mdata.core.masks import mask_of_outline
 from mdata.core.objects import NO_OBJECTS, Floats
@@ -78,8 +78,7 @@ class Batches:
 
     def _tile(self, image: _Prepared) -> tuple[Pixels, Target]:
         scale, shift = self._placement(image)
-        # OpenCV counts from pixel centres and our coordinates from corners.
-        matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
+        matrix = with_origin_at(np.column_stack([np.diag(scale), shift]), 0.5)
         placed = cv2.warpAffine(image.pixels, matrix, self.config.tile_px, borderValue=(PADDING,) * 3)
         gain = np.exp(self.rng.uniform(-_LOG_GAIN_JITTER, _LOG_GAIN_JITTER))
         pixels = np.asarray(cv2.convertScaleAbs(placed, alpha=gain), dtype=np.uint8)

@@ -27,6 +27,15 @@ def moved_boxes(boxes_xyxy: Floats, matrix: NDArray) -> Floats:
     return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
 
 
+def with_origin_at(matrix: Floats, offset_px: float) -> Floats:
+    """The same (2, 3) move, for coordinates that start `offset_px` further right and down.
+
+    OpenCV counts from the first pixel's centre and we from its corner: 0.5 converts to OpenCV's, and -0.5 back.
+    """
+    linear = matrix[:, :2]
+    return np.column_stack([linear, matrix[:, 2] + (linear.sum(axis=1) - 1) * offset_px])
+
+
 def shared_areas(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     """The area that boxes have in common; the two arrays broadcast."""
     sides = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:]) - np.maximum(

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.core.geometry import box_areas, moved_boxes, shared_areas
+from mdata.core.geometry import box_areas, moved_boxes, shared_areas, with_origin_at
 from mdata.core.objects import Floats
 from mdata.curate.fingerprint import GLANCE_PX, Bytes, Fingerprint
 from mdata.curate.motion import follow_flow, has_only_moved, share_only_moved
@@ -57,8 +57,7 @@ class _Overlay(NamedTuple):
     @classmethod
     def of(cls, matrix: Floats, is_symmetry: bool, shapes: tuple[tuple[int, int], ...], *boxes: Floats) -> "_Overlay":
         size, other_size = (shape[::-1] for shape in shapes)
-        on_corners = np.column_stack([matrix[:, :2] * size, matrix[:, 2] + (1 - matrix[:, :2].sum(axis=1)) / 2])
-        shares = on_corners / np.array(other_size)[:, None]
+        shares = with_origin_at(matrix, -0.5) * (*size, 1) / np.array(other_size)[:, None]
         own, other = boxes[0] * (size * 2), moved_boxes(boxes[1], cv2.invertAffineTransform(shares)) * (size * 2)
         return cls(matrix, shares, is_symmetry, np.concatenate([own, other]), _could_be_the_same(own, other, size))
 
@@ -123,7 +122,7 @@ def _fit_corners(first: Fingerprint, second: Fingerprint) -> Floats | None:
 
 
 def _likeness_at_a_glance(first: Fingerprint, second: Fingerprint, shares: Floats) -> float:
-    centred = np.column_stack([shares[:, :2], shares[:, 2] * GLANCE_PX + (shares[:, :2].sum(axis=1) - 1) / 2])
+    centred = with_origin_at(shares * (1, 1, GLANCE_PX), 0.5)
     other = cv2.warpAffine(
         second.glance, centred, (GLANCE_PX, GLANCE_PX), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     )
