@@ -10,16 +10,15 @@ from PIL import Image, ImageDraw, ImageFont
 from mdata.augment.copies import plan_copy, render
 from mdata.augment.effects import EFFECTS, GEOMETRY
 from mdata.augment.recipe import Recipe
-from mdata.core.geometry import box_ring
+from mdata.core.drawing import GREY, class_colour, drawn
 from mdata.core.images import Pixels, load_image
+from mdata.core.objects import NO_OBJECTS
 from mdata.core.sample import Sample
 
 SEVERITIES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 _CELL_PX = 360
 _CAPTION_PX = 22
-_COLOURS = ("#00e5ff", "#ffea00", "#ff4081", "#76ff03", "#ff9100", "#b388ff")
-_IGNORE_COLOUR = "#9e9e9e"
 
 
 def contact_sheet(samples: Sequence[Sample], classes: Sequence[str], recipe: Recipe, seed: int) -> Pixels:
@@ -59,11 +58,9 @@ def _cell(copy: Sample, source: Sample, pixels: Pixels, classes: Sequence[str], 
     scale = _CELL_PX / max(copy.width, copy.height)
     size = max(1, round(copy.width * scale)), max(1, round(copy.height * scale))
     cell = Image.new("RGB", (_CELL_PX, size[1] + _CAPTION_PX), "white")
-    cell.paste(Image.fromarray(spoiled).resize(size, Image.Resampling.HAMMING), (0, _CAPTION_PX))
-    draw = ImageDraw.Draw(cell)
-    draw.text((2, 3), caption, fill="black", font=ImageFont.load_default(15))
-    for shape in labelled.objects or ():
-        colour = _IGNORE_COLOUR if shape.ignore else _COLOURS[classes.index(shape.label) % len(_COLOURS)]
-        for ring in shape.outline or (box_ring(shape.box_xyxy),):
-            draw.polygon((ring * scale + (-0.5, _CAPTION_PX - 0.5)).ravel().tolist(), outline=colour)
+    objects = labelled.objects or NO_OBJECTS
+    colours = [GREY if shape.ignore else class_colour(classes, shape.label) for shape in objects]
+    small = np.asarray(Image.fromarray(spoiled).resize(size, Image.Resampling.HAMMING))
+    cell.paste(Image.fromarray(drawn(small, objects, scale, colours, [""] * len(objects))), (0, _CAPTION_PX))
+    ImageDraw.Draw(cell).text((2, 3), caption, fill="black", font=ImageFont.load_default(15))
     return cell

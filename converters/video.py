@@ -50,7 +50,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
         last_kept = None
         try:
             frames_folder = options.work_folder / "frames" / _fingerprint(video)
-            for time_s, pixels in options.reporter.track(_frames(video, options.frames_per_second), clip):
+            for time_s, pixels in options.reporter.track(read_frames(video, options.frames_per_second), clip):
                 grid = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), _GRID, interpolation=cv2.INTER_AREA)
                 changed = _CHANGED_CELLS if last_kept is None else (cv2.absdiff(grid, last_kept) > _CHANGE_LEVELS).sum()
                 if changed < _CHANGED_CELLS and not options.keep_still_frames:
@@ -76,11 +76,11 @@ def _fingerprint(video: Path) -> str:
         return sha256(file.read(1 << 20)).hexdigest()[:16]
 
 
-def _frames(video: Path, per_second: float) -> Iterator[tuple[float, Pixels]]:
-    """The first frame of each 1/`per_second` of the clip, upright, with its time."""
+def read_frames(video: Path, per_second: float | None) -> Iterator[tuple[float, Pixels]]:
+    """The first frame of each 1/`per_second` of the clip, or else every frame, upright, with its time."""
     import av  # a tenth of a second that the other formats need not pay
 
-    time_s, slot = 0.0, -1
+    time_s, slot, per_second = 0.0, -1, per_second or 1000
     try:
         with (
             video.open("rb") as file,
@@ -101,9 +101,7 @@ def _frames(video: Path, per_second: float) -> Iterator[tuple[float, Pixels]]:
                     yield time_s, np.ascontiguousarray(upright, dtype=np.uint8)
             declared_s = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0
     except av.FFmpegError as error:
-        place = f"after {time_s:g} s; the frames before that were imported" if slot >= 0 else "from its start"
+        place = f"after {time_s:g} s; the frames before that were read" if slot >= 0 else "from its start"
         raise VideoError(f"the video cannot be read ({error.strerror}) {place}") from error
     if time_s < declared_s - 2:
-        raise VideoError(
-            f"the video is cut off after {time_s:g} of {declared_s:g} s; the frames before that were imported"
-        )
+        raise VideoError(f"the video is cut off after {time_s:g} of {declared_s:g} s; the frames before that were read")

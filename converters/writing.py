@@ -87,7 +87,7 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
             if link and isinstance(content, Sample):
                 _link(content.path, prefix + name)
             else:
-                data = _upright_bytes(content.path) if isinstance(content, Sample) else content
+                data = upright_bytes(content.path) if isinstance(content, Sample) else content
                 with open(prefix + name, "wb") as file:
                     file.write(data)
 
@@ -128,7 +128,7 @@ def _link(image: Path, target: str) -> None:
         os.symlink(image, target)
 
 
-def _upright_bytes(image: Path) -> bytes:
+def upright_bytes(image: Path) -> bytes:
     """The file as it is, unless EXIF turns it: many trainers ignore EXIF, and the labels are upright."""
     header = read_header(image)
     return image.read_bytes() if header.orientation == 1 else encode_image(load_image(image), header.suffix)

@@ -8,19 +8,16 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import bson
-import msgspec
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
-from mdata.core.files import WORK_FOLDER, check_format, write_atomically
+from mdata.core.files import WORK_FOLDER, read_record, write_atomically, write_record
 from mdata.core.ids import stable_id
 from mdata.core.objects import Objects
 from mdata.snapshot import decode_objects, encode_objects
-
-T = TypeVar("T")
 
 FORMAT = 1  # of every file in a run's folder
 EXTERNAL = "external"  # the model of a run that is another detector's predictions
@@ -41,7 +38,7 @@ class SavedScore:
 @dataclass(frozen=True)
 class ModelRecord:
     config: dict[str, Any]
-    steps: int
+    steps: int  # `--steps` with this number repeats the run
     seconds_per_image: float  # to read a held-out image and predict on it
     format: int = FORMAT
 
@@ -57,6 +54,8 @@ class Run:
     splits: tuple[Split, ...]
     started: str  # ISO time
     versions: dict[str, str]
+    size: str = "small"
+    options: str = ""  # the other options that shaped it, as typed
     finished: bool = False
     format: int = FORMAT
 
@@ -76,7 +75,7 @@ class Run:
         return _runs_folder(root) / self.name
 
     def save(self, root: Path) -> None:
-        _write(self.folder(root) / _RECORD, self)
+        write_record(self.folder(root) / _RECORD, self)
 
     def finish(self, root: Path) -> "Run":
         finished = replace(self, finished=True)
@@ -109,10 +108,10 @@ class Run:
 
     def saved_score(self, root: Path) -> SavedScore | None:
         file = self.folder(root) / _SCORE
-        return _read(file, SavedScore) if file.exists() else None
+        return read_record(file, SavedScore) if file.exists() else None
 
     def save_score(self, root: Path, score: SavedScore) -> None:
-        _write(self.folder(root) / _SCORE, score)
+        write_record(self.folder(root) / _SCORE, score)
 
     def is_stale(self, dataset: Dataset) -> bool:
         """Whether images that it trained on have since turned out to be family of images that it was scored on."""
@@ -140,11 +139,11 @@ def save_model(split_folder: Path, weights: bytes, record: ModelRecord, losses: 
     writer.writerows({"step": step, **row} for step, row in enumerate(losses, 1))
     write_atomically(split_folder / _LOSSES, table.getvalue().encode())
     write_atomically(split_folder / WEIGHTS, weights, durable=True)
-    _write(split_folder / _MODEL, record)
+    write_record(split_folder / _MODEL, record)
 
 
 def read_model_record(split_folder: Path) -> ModelRecord:
-    return _read(split_folder / _MODEL, ModelRecord)
+    return read_record(split_folder / _MODEL, ModelRecord)
 
 
 def read_losses(split_folder: Path) -> list[float]:
@@ -165,7 +164,7 @@ def is_trained(split_folder: Path) -> bool:
 
 def list_runs(root: Path) -> list[Run]:
     """Oldest first."""
-    runs = [replace(_read(file, Run), name=file.parent.name) for file in _runs_folder(root).glob(f"*/{_RECORD}")]
+    runs = [replace(read_record(file, Run), name=file.parent.name) for file in _runs_folder(root).glob(f"*/{_RECORD}")]
     return sorted(runs, key=lambda run: datetime.fromisoformat(run.started))
 
 
@@ -180,7 +179,7 @@ def scored_run(root: Path, name: str | None) -> Run:
 
 
 def new_name(root: Path, stem: str, requested: str | None) -> str:
-    taken = {field_suffix(folder.name) for folder in _runs_folder(root).glob("*")}
+    taken = {field_suffix(folder.name) for folder in _runs_folder(root).glob("[!.]*")}
     if requested is None:
         return next(name for n in range(1, len(taken) + 2) if field_suffix(name := f"{stem}-{n}") not in taken)
     if not re.fullmatch(r"[^\W_][\w-]{0,59}", requested):
@@ -201,16 +200,3 @@ def _runs_folder(root: Path) -> Path:
 
 def _predictions_file(split_folder: Path, condition: str) -> Path:
     return split_folder / (f"simulated-{condition}.bson" if condition else "predictions.bson")
-
-
-def _write(file: Path, record: object) -> None:
-    write_atomically(file, msgspec.json.format(msgspec.json.encode(record)), durable=True)
-
-
-def _read(file: Path, kind: type[T]) -> T:
-    try:
-        record = msgspec.json.decode(file.read_bytes(), type=dict)
-        check_format(record.get("format"), FORMAT, file)
-        return msgspec.convert(record, kind)
-    except msgspec.DecodeError as error:
-        raise MdataError(f"{file} is damaged ({error}). Delete that run's folder.") from error

@@ -155,6 +155,7 @@ def _encode_sample(sample: Sample) -> dict[str, Any]:
         "clip": sample.clip,
         "time_s": sample.time_s,
         "fields": sorted(sample.fields.items()),
+        **({} if sample.drafts is None else {"drafts": encode_objects(sample.drafts)}),
     }
 
 
@@ -177,6 +178,7 @@ def _decode_sample(stored: dict[str, Any], paths: _Paths) -> Sample:
         lineage=stored["lineage"] and Lineage(*stored["lineage"]),
         clip=stored["clip"],
         time_s=stored["time_s"],
+        drafts=decode_objects(stored["drafts"]) if "drafts" in stored else None,
         fields=dict(stored["fields"]),
     )
 

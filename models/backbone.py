@@ -1,20 +1,26 @@
-"""The pretrained backbone, and the top-down neck that mixes its three scales."""
+"""The backbones: a ResNet of any depths, and Darknet-53."""
 
 import itertools
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import timm
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mdata.core.errors import MdataError
-from mdata.models.weights import BACKBONE, OFFLINE_CURE
+from mdata.models.config import ModelConfig
 
 _IMAGENET_MEAN = (123.675, 116.28, 103.53)
 _IMAGENET_SPREAD = (58.395, 57.12, 57.375)
+
+State = Mapping[str, Tensor]
+
+
+def normalised(pixels: Tensor) -> Tensor:
+    """(batch, 3, height, width) pixels of 0 to 255, as networks that learned from ImageNet take them."""
+    mean, spread = torch.tensor([_IMAGENET_MEAN, _IMAGENET_SPREAD], device=pixels.device)[..., None, None].unbind()
+    return (pixels - mean) / spread
 
 
 class FrozenNormConv(nn.Module):
@@ -37,31 +43,59 @@ class FrozenNormConv(nn.Module):
 
 
 class Backbone(nn.Module):
-    """ResNet-18: (batch, 3, height, width) pixels of 0 to 255 -> maps at strides 8, 16 and 32."""
+    """(batch, 3, height, width) pixels of 0 to 255 -> for each stage, the output of each of its residual blocks.
 
-    channels = (128, 256, 512)
-    mean: Tensor
-    spread: Tensor
+    The last four stages have strides 4, 8, 16 and 32. `state` is timm's weights for the whole classifier.
+    """
 
-    def __init__(self, weights: Path | None) -> None:
+    def __init__(self, config: ModelConfig, state: State | None = None) -> None:
         super().__init__()
-        resnet = timm.create_model(BACKBONE, pretrained=False)
-        if weights:
-            try:
-                resnet.load_state_dict(load_file(weights))
-            except (SafetensorError, RuntimeError) as error:
-                raise MdataError(f"{weights} is damaged or is not {BACKBONE}. {OFFLINE_CURE}") from error
-        _fold_norms(resnet)
-        self.stem = nn.Sequential(resnet.conv1, resnet.maxpool, resnet.act1, resnet.layer1).requires_grad_(False)
-        self.stages = nn.ModuleList([resnet.layer2, resnet.layer3, resnet.layer4])
-        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN).view(3, 1, 1))
-        self.register_buffer("spread", torch.tensor(_IMAGENET_SPREAD).view(3, 1, 1))
+        parts = _darknet if config.backbone == "darknet53" else _resnet
+        self.stem, entries, stages, self.channels = parts(config, state)
+        self.entries = nn.ModuleList(entries)  # what halves the map before a stage, where its first block does not
+        self.stages = nn.ModuleList(stages)
+        self.depths = [len(stage) for stage in stages]
 
-    def forward(self, pixels: Tensor) -> list[Tensor]:
-        maps = [self.stem((pixels - self.mean) / self.spread)]
-        for stage in self.stages:
-            maps.append(stage(maps[-1]))
-        return maps[1:]
+    def forward(self, pixels: Tensor) -> list[list[Tensor]]:
+        features, outputs = self.stem(normalised(pixels)), []
+        for entry, stage in zip(self.entries, self.stages, strict=True):
+            features = entry(features)
+            outputs.append([features := block(features) for block in stage.children()])
+        return outputs
+
+    def levels(self, pixels: Tensor, count: int) -> list[Tensor]:
+        """The maps of the last `count` stages."""
+        return [stage[-1] for stage in self(pixels)[-count:]]
+
+
+_Parts = tuple[nn.Module, list[nn.Module], list[nn.Sequential], list[int]]
+
+
+def _darknet(config: ModelConfig, state: State | None) -> _Parts:
+    darknet = timm.create_model(config.backbone)
+    if state is not None:
+        darknet.load_state_dict(state)
+    entries, stages = [stage.conv_down for stage in darknet.stages], [stage.blocks for stage in darknet.stages]
+    return darknet.stem, entries, stages, [entry.out_channels for entry in entries]
+
+
+def _resnet(config: ModelConfig, state: State | None) -> _Parts:
+    """Pretrained, its norms and first stage are frozen, as batches are too small to estimate norms from."""
+    options: dict[str, Any] = {"layers": config.depths} if config.depths else {}
+    resnet = timm.create_model(config.backbone, **options)
+    stages = [resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4]
+    if config.pretrained:
+        for block in itertools.chain(*stages):  # a block that the weights lack starts by adding nothing, and can learn
+            last = "3" if hasattr(block, "conv3") else "2"
+            nn.init.zeros_(getattr(block, f"conv{last}").weight)
+            nn.init.ones_(getattr(block, f"bn{last}").weight)
+    if state is not None and "conv1.weight" in resnet.load_state_dict(state, strict=False).missing_keys:
+        raise RuntimeError("these are not a ResNet's weights")
+    if config.pretrained:
+        _fold_norms(resnet)
+        nn.ModuleList([resnet.conv1, resnet.layer1]).requires_grad_(False)
+    stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.maxpool, resnet.act1)
+    return stem, [nn.Identity() for _ in stages], stages, [level["num_chs"] for level in resnet.feature_info[1:]]
 
 
 def _fold_norms(parent: nn.Module) -> None:
@@ -72,25 +106,3 @@ def _fold_norms(parent: nn.Module) -> None:
             setattr(parent, norm_name, nn.Identity())
     for _, child in children:
         _fold_norms(child)
-
-
-def conv_block(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-class Pyramid(nn.Module):
-    """Each scale, narrowed and joined by the enlarged coarser one."""
-
-    def __init__(self, inputs: tuple[int, ...], width: int) -> None:
-        super().__init__()
-        self.narrow = nn.ModuleList(conv_block(channels, width, 1) for channels in inputs)
-        self.mix = nn.ModuleList(conv_block(width, width) for _ in inputs)
-
-    def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        mixed: list[Tensor] = []
-        for level in reversed(range(len(maps))):
-            own = self.narrow[level](maps[level])
-            joined = own + functional.interpolate(mixed[0], scale_factor=2.0).to(own.dtype) if mixed else own
-            mixed.insert(0, self.mix[level](joined))
-        return mixed

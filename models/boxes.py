@@ -1,6 +1,5 @@
 """Anchors, and the box arithmetic and losses that the detectors share."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_area
 
-from mdata.models.config import STRIDES
+from mdata.models.config import ANCHORS_PER_LEVEL, STRIDES
 
 LevelAnchors = tuple[tuple[tuple[float, float], ...], ...]  # per level, the widths and heights in each cell
 
@@ -24,24 +23,29 @@ class Anchors(NamedTuple):
 
     def boxes(self, offsets: Tensor) -> Tensor:
         """(..., anchors, 4) network outputs as boxes: a shift of the centre and the log of a stretch."""
-        return shifted(self.centres, self.sizes, offsets * 0.5)
+        return shifted(self.centres, self.sizes, offsets)
 
 
-@lru_cache(maxsize=8)
-def anchor_grid(height: int, width: int, sizes: LevelAnchors, device: torch.device) -> Anchors:
-    rows = []
-    for stride, level in zip(STRIDES, sizes, strict=True):
-        cells = torch.cartesian_prod(torch.arange(height // stride), torch.arange(width // stride)).flip(1)
-        centres = ((cells + 0.5) * stride).repeat_interleave(len(level), dim=0)
-        rows.append(
-            torch.cat([centres, torch.tensor(level).repeat(len(cells), 1), torch.full((len(centres), 1), stride)], 1)
-        )
-    return Anchors(*torch.cat(rows).to(device).split(2, dim=1))
+def sizes_by_level(sizes_wh: tuple[tuple[float, float], ...]) -> LevelAnchors:
+    return tuple(sizes_wh[start : start + ANCHORS_PER_LEVEL] for start in range(0, len(sizes_wh), ANCHORS_PER_LEVEL))
+
+
+def anchor_grid(maps: list[Tensor], sizes: LevelAnchors, *, centred: bool = True) -> Anchors:
+    """For maps of stride 8, 16 and so on. Anchors lie at the centres of the cells, or else at their corners."""
+    rows, device = [], maps[0].device
+    for level, (features, own) in enumerate(zip(maps, sizes, strict=True)):
+        stride = STRIDES[0] * 2**level
+        ys, xs = ((torch.arange(count, device=device) + 0.5 * centred) * stride for count in features.shape[2:])
+        widths, heights = torch.tensor(own, dtype=torch.float32, device=device).unbind(1)
+        zeros = 0 * (ys[:, None, None] + xs[:, None] + widths)  # (rows, columns, anchors)
+        columns = (xs[:, None], ys[:, None, None], widths, heights, stride)
+        rows.append(torch.stack([zeros + column for column in columns], dim=-1).view(-1, 5))
+    return Anchors(*torch.cat(rows).split([2, 2, 1], dim=1))
 
 
 def flatten_levels(maps: list[Tensor], values: int) -> Tensor:
     """(batch, anchors * values, rows, columns) maps -> (batch, all anchors, values), in float32."""
-    return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, values) for level in maps], dim=1).float()
+    return torch.cat([level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, values) for level in maps], dim=1).float()
 
 
 def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,7 +90,7 @@ def assign(anchors: Anchors, boxes: Tensor) -> tuple[Tensor, Tensor]:
     return rows, cost[:, rows].argmin(dim=0) if len(boxes) else rows
 
 
-def focal_loss(logits: Tensor, wanted: Tensor, alpha: float, gamma: float) -> Tensor:
-    """`-alpha (1 - p)^gamma log p` with alpha on every term, extended to targets between 0 and 1."""
+def focal_loss(logits: Tensor, wanted: Tensor, alpha: float | Tensor, gamma: float) -> Tensor:
+    """`-alpha (1 - p)^gamma log p`, extended to targets between 0 and 1. Alpha 1 and gamma 0 give cross-entropy."""
     cross_entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     return alpha * (logits.sigmoid() - wanted).abs().clamp(min=1e-8).pow(gamma) * cross_entropy

@@ -1,20 +1,71 @@
-"""The table of detectors."""
+"""The table of detectors. Each row states only what differs from the defaults of `ModelConfig`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from mdata.core.errors import MdataError
 from mdata.core.sample import Sample
+from mdata.models.config import ModelConfig, Size
+from mdata.models.detector import Detector
 from mdata.models.mask_rcnn import MaskRcnn
+from mdata.models.retinanet import RetinaNet
+from mdata.models.sizing import SMALL_SIDE_PX, fitted_sizes
 from mdata.models.yolo import Yolo
 
-MODELS: dict[str, type[MaskRcnn] | type[Yolo]] = {"mask-rcnn": MaskRcnn, "yolov3-focal": Yolo}
+Settings = Mapping[str, Any]
 
 
-def choose_model(requested: str | None, samples: Sequence[Sample]) -> str:
-    """The requested model if the labels allow it; else `mask-rcnn` where most objects have outlines."""
+class Paper(NamedTuple):
+    settings: Settings
+    side_px: int
+    steps: int | None = None
+    epochs: int | None = None
+
+
+class Model(NamedTuple):
+    network: type[Detector]
+    idea: Settings  # in both sizes
+    paper: Paper
+    searches: bool = False  # a particle swarm finds its settings before it trains
+
+
+_SMALL = {"depths": (2, 2, 1, 1)}  # the fifth paper's idea, which pays for all: late blocks cost more than they add
+_CROSS_ENTROPY = {"focal_alpha": 1.0, "focal_gamma": 0.0}
+_SGD = {"optimizer": "sgd", "learning_rate": 0.01, "weight_decay": 1e-4, "warm_up_steps": 500}
+_DARKNET = _SGD | {"backbone": "darknet53", "batch_size": 64, "batch_parts": 8, "drops": (0.8, 0.9)}
+_YOLO = _DARKNET | {"learning_rate": 1e-3, "weight_decay": 5e-4, "warm_up_steps": 1000}
+_DENSE_YOLO = _YOLO | {"learning_rate": 1.5e-4, "momentum": 0.76, "weight_decay": 2e-4}
+_SEARCHED_YOLO = _YOLO | {"warm_up_steps": 400, "drops": (0.4, 0.7)}
+_RETINANET = _SGD | {"backbone": "resnet50", "batch_size": 16, "batch_parts": 4, "drops": (2 / 3, 8 / 9)}
+_OBDM = _SGD | {"backbone": "resnet50", "depths": (3, 4, 1, 3), "batch_size": 1, "drops": (100 / 108, 104 / 108)}
+
+MODELS = {
+    "yolov3": Model(Yolo, _CROSS_ENTROPY, Paper(_YOLO, 416, steps=12_000)),
+    "yolov3-focal": Model(Yolo, {}, Paper(_YOLO, 416, steps=12_000)),
+    "yolov3-dense": Model(Yolo, _CROSS_ENTROPY | {"dense_links": True}, Paper(_DENSE_YOLO, 416, steps=60_000)),
+    "yolov3-pso": Model(Yolo, _CROSS_ENTROPY, Paper(_SEARCHED_YOLO, 416, steps=101_000), searches=True),
+    "retinanet": Model(RetinaNet, {"focal_alpha": 0.25}, Paper(_RETINANET, 800, epochs=26)),
+    "mask-rcnn": Model(MaskRcnn, {"upside_down": True}, Paper(_OBDM, 800, epochs=108)),
+}
+
+
+def choose_models(requested: str | None, samples: Sequence[Sample]) -> list[str]:
+    """One model, or `all` that the labels allow. By default `mask-rcnn` where most objects have outlines."""
     outlined = [bool(outline) for sample in samples if sample.objects for outline in sample.objects.targets.outlines]
+    allowed = [name for name, model in MODELS.items() if any(outlined) or not model.network.draws_outlines]
     if requested is None:
-        return "mask-rcnn" if 2 * sum(outlined) > len(outlined) else "yolov3-focal"
-    if MODELS[requested].draws_outlines and not any(outlined):
+        return ["mask-rcnn" if 2 * sum(outlined) > len(outlined) else "yolov3-focal"]
+    if requested not in ("all", *allowed):
         raise MdataError(f"{requested} learns outlines, and these labels are boxes. Use `--model yolov3-focal`.")
-    return requested
+    return allowed if requested == "all" else [requested]
+
+
+def fit_config(
+    model: str, size: Size, classes: Sequence[str], training: Sequence[Sample], seed: int, settings: Settings
+) -> ModelConfig:
+    """The table's settings, the sizes that suit the training images, and over both the user's `settings`."""
+    row = MODELS[model]
+    usual_side_px, sized = (row.paper.side_px, row.paper.settings) if size == "paper" else (SMALL_SIDE_PX, _SMALL)
+    config = ModelConfig(model, size, tuple(classes), seed=seed, **fitted_sizes(training, usual_side_px))
+    config = config.changed({**row.idea, **sized, **({"depths": None} if "backbone" in settings else {}), **settings})
+    return config.changed({**fitted_sizes(training, usual_side_px, config.longest_side_px), **settings})

@@ -3,32 +3,26 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
-from safetensors.torch import load
-
 from mdata.augment.effects import spoil
 from mdata.core.images import Pixels, load_image, shrunk
 from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
-from mdata.models.config import ModelConfig
+from mdata.models.building import load_model
 from mdata.models.prediction import predict
-from mdata.models.training import build
-from mdata.runs import WEIGHTS, read_model_record
+from mdata.runs import WEIGHTS
 
 
 def predict_under(
     folder: Path, samples: Sequence[Sample], effect: str, severity: float, reporter: Reporter
 ) -> dict[str, Objects]:
     """Each image is spoilt at its full size, and in the same way for every run, so that runs can be compared."""
-    config = msgspec.convert(read_model_record(folder).config, ModelConfig)
-    model = build(config, None)
-    model.load_state_dict(load((folder / WEIGHTS).read_bytes()))
+    model = load_model(folder / WEIGHTS)
 
     def spoilt(sample: Sample) -> Pixels:
         return shrunk(
-            spoil(load_image(sample.path), {effect: severity}, int(sample.id[:13], 16)), config.longest_side_px
+            spoil(load_image(sample.path), {effect: severity}, int(sample.id[:13], 16)), model.config.longest_side_px
         )
 
     tracked = reporter.track(samples, f"{folder.name} under {effect} {severity:g}")
-    return {sample.id: predict(model, config, spoilt(sample), sample.width, sample.height) for sample in tracked}
+    return {sample.id: predict(model, spoilt(sample), sample.width, sample.height) for sample in tracked}

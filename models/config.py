@@ -1,20 +1,21 @@
-"""What one model is trained with, and how that is chosen from the training images."""
+"""What one model is built and trained with, and for how long."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
 
-import numpy as np
+import msgspec
 
-from mdata.core.objects import NO_OBJECTS, Floats
-from mdata.core.sample import Sample
+from mdata.core.errors import UsageError
 
 STRIDES = (8, 16, 32)
 ANCHORS_PER_LEVEL = 3
 
-_BASE_SIDE_PX = 320  # what two cores train quickly
-_MAX_SIDE_PX = 1920
-_SMALL_OBJECT_PX = 11  # a quarter of the objects may be smaller than this on the network's input
+Size = Literal["small", "paper"]
+Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 20)]
+Side = Annotated[int, msgspec.Meta(ge=64, le=8192, multiple_of=STRIDES[-1])]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 
 
 @dataclass(frozen=True)
@@ -27,66 +28,47 @@ class Budget:
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """All that is needed to build a model again and to feed it. Saved beside its weights."""
+    """All that is needed to build a model again and to feed it. The defaults are those of the small size."""
 
     model: str
+    size: Size
     classes: tuple[str, ...]
-    longest_side_px: int  # images are shrunk to this, never enlarged
-    tile_px: tuple[int, int]  # width, height; training sees pieces of this size, prediction whole images
-    anchors_wh: tuple[tuple[float, float], ...]  # small to large, in input pixels
-    max_objects: int  # per image; follows the most crowded training image
+    longest_side_px: Side  # images are shrunk to this, never enlarged
+    tile_px: tuple[Side, Side]  # width, height; training sees pieces of this size, prediction whole images
+    anchors_wh: Annotated[tuple[tuple[Positive, Positive], ...], msgspec.Meta(min_length=9, max_length=9)]
+    max_objects: Count  # per image; follows the most crowded training image
+    photo_side_px: Count  # the usual longest side of the training images
     seed: int = 0
     effects: tuple[str, ...] = ()  # of mdata.augment, applied on the fly
-    batch_size: int = 4
-    learning_rate: float = 1.2e-3
-    weight_decay: float = 0.05
-    focal_alpha: float = 0.75
-    focal_gamma: float = 2.0
+    upside_down: bool = False  # whether training may turn images over
 
+    backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "darknet53"] = "resnet18"
+    depths: tuple[Count, Count, Count, Count] | None = None  # blocks in each stage of a ResNet; None for its own
+    pretrained: bool = True
+    dense_links: bool = False  # YOLO's
+    cascade: bool = True  # Mask R-CNN's proposals
+    focal_alpha: Share = 0.75
+    focal_gamma: Annotated[float, msgspec.Meta(ge=0, le=10)] = 2.0
 
-def fit_config(model: str, classes: Sequence[str], training: Sequence[Sample], seed: int) -> ModelConfig:
-    """Choose the input size, the tiles and the anchors from the sizes of the objects to train on."""
-    frames, sizes, longest = _object_sizes(training)
-    side = input_side_px(training)
-    sizes *= np.minimum(side / longest, 1)[:, None]
-    frames *= np.minimum(side / frames.max(axis=1), 1)[:, None]
-    tile = np.minimum(np.quantile(frames, 0.9, axis=0), max(_BASE_SIDE_PX, 1.2 * np.quantile(sizes.max(axis=1), 0.95)))
-    return ModelConfig(
-        model,
-        tuple(classes),
-        side,
-        (max(64, _whole_cells(tile[0])), max(64, _whole_cells(tile[1]))),
-        _fit_anchors(sizes),
-        max(100, 2 * max(len(sample.objects or ()) for sample in training)),
-        seed,
-    )
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
+    batch_size: Count = 4
+    batch_parts: Count = 1  # a batch passes through in this many parts, to save memory
+    learning_rate: Positive = 1.2e-3
+    momentum: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.9  # for AdamW, its first beta
+    weight_decay: Share = 0.05
+    warm_up_steps: Count = 25
+    drops: tuple[Share, ...] = ()  # shares of the run at which the rate falls to a tenth; none for an even decay
 
-
-def input_side_px(samples: Sequence[Sample]) -> int:
-    """The longest side that images are shrunk to: as small as leaves most objects large enough to find."""
-    _, sizes, longest = _object_sizes(samples)
-    small_share = np.quantile(np.sqrt(sizes.prod(axis=1)) / longest, 0.25) if len(sizes) else 1
-    return _whole_cells(min(max(_SMALL_OBJECT_PX / max(small_share, 1e-6), _BASE_SIDE_PX), _MAX_SIDE_PX))
-
-
-def _object_sizes(samples: Sequence[Sample]) -> tuple[Floats, Floats, Floats]:
-    """Each image's width and height; each object's; and the longest side of each object's image."""
-    targets = [(sample.objects or NO_OBJECTS).targets.boxes_xyxy for sample in samples]
-    frames = np.reshape([(sample.width, sample.height) for sample in samples], (-1, 2)).astype(float)
-    boxes = np.concatenate([NO_OBJECTS.boxes_xyxy, *targets])
-    return frames, boxes[:, 2:] - boxes[:, :2], np.repeat(frames.max(axis=1), [len(own) for own in targets])
-
-
-def _whole_cells(pixels: float) -> int:
-    return math.ceil(round(pixels) / STRIDES[-1]) * STRIDES[-1]
-
-
-def _fit_anchors(sizes_wh: Floats) -> tuple[tuple[float, float], ...]:
-    """A third of the objects by area for each level, and within it a tall, a middling and a wide third."""
-    logs = np.log(np.tile(sizes_wh, (len(STRIDES) * ANCHORS_PER_LEVEL, 1)).clip(min=2))  # tiled: no third is empty
-    anchors = []
-    for level in np.array_split(logs[np.argsort(logs.sum(axis=1))], len(STRIDES)):
-        for group in np.array_split(level[np.argsort(level[:, 0] - level[:, 1])], ANCHORS_PER_LEVEL):
-            width, height = np.exp(group.mean(axis=0)).round(1).tolist()
-            anchors.append((width, height))
-    return tuple(anchors)
+    def changed(self, settings: Mapping[str, Any]) -> "ModelConfig":
+        """With a user's settings, checked."""
+        own = asdict(self)
+        free = [name for name in own if name not in ("model", "size", "classes", "seed", "effects")]
+        if unknown := [name for name in settings if name not in free]:
+            raise UsageError(f"There is no setting {unknown[0]!r}. The settings are: {', '.join(free)}.")
+        try:
+            config = msgspec.convert(own | dict(settings), ModelConfig)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"A setting is wrong: {str(error).replace('$.', '')}.") from error
+        if config.batch_size % config.batch_parts:
+            raise UsageError(f"A batch_size of {config.batch_size} has no {config.batch_parts} equal batch_parts.")
+        return config

@@ -4,9 +4,12 @@ from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torchvision.ops import batched_nms
+from torchvision.ops import nms
 
-MIN_SCORE = 0.02
+from mdata.models.backbone import Backbone
+from mdata.models.config import ModelConfig
+
+_CLASS_SPACING_PX = 16384.0  # boxes of different classes are moved this far apart, so that they never overlap
 
 
 class Target(NamedTuple):
@@ -35,19 +38,23 @@ class Detector(nn.Module):
     """Both methods take (batch, 3, height, width) pixels of 0 to 255, the sides being multiples of 32."""
 
     draws_outlines: ClassVar[bool] = False
-    trains_upside_down: ClassVar[bool] = False
+
+    def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
+        super().__init__()
+        self.config, self.backbone = config, backbone
 
     def losses(self, pixels: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         raise NotImplementedError
 
-    def detect(self, pixels: Tensor) -> list[Found]:
+    def detect(self, pixels: Tensor, threshold: Tensor) -> Found:
+        """For a batch of one. It is traced for ONNX, so no size may pass through a Python number."""
         raise NotImplementedError
 
 
-def best_apart(boxes: Tensor, class_scores: Tensor, limit: int) -> Found:
+def best_apart(boxes: Tensor, class_scores: Tensor, threshold: Tensor, limit: int) -> Found:
     """Non-maximum suppression within each class, of (n, 4) boxes with (n, classes) scores."""
-    scores, flat = class_scores.flatten().topk(min(10 * limit, class_scores.numel()))
-    scores, flat = scores[scores > MIN_SCORE], flat[scores > MIN_SCORE]
-    rows, classes = flat // class_scores.shape[1], flat % class_scores.shape[1]
-    kept = batched_nms(boxes[rows], scores, classes, 0.5)[:limit]
+    rows, classes = (class_scores >= threshold).nonzero().unbind(1)
+    scores = class_scores[rows, classes]
+    best = scores.argsort(descending=True)[: 10 * limit]
+    kept = best[nms((boxes[rows] + _CLASS_SPACING_PX * classes[:, None])[best], scores[best], 0.5)[:limit]]
     return Found(boxes[rows[kept]], classes[kept], scores[kept])

@@ -1,4 +1,4 @@
-"""The region proposal network of Mask R-CNN."""
+"""The region proposal network of Mask R-CNN, plain or as a cascade."""
 
 import math
 
@@ -6,41 +6,61 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import nms
 
-from mdata.models.backbone import conv_block
-from mdata.models.boxes import anchor_grid, flatten_levels
-from mdata.models.config import ANCHORS_PER_LEVEL, ModelConfig
+from mdata.models.boxes import anchor_grid, centres_and_sizes, flatten_levels, shifted, sizes_by_level
+from mdata.models.config import STRIDES, ModelConfig
 from mdata.models.dense import OBJECTNESS_BIAS, dense_loss
 from mdata.models.detector import Target
+from mdata.models.necks import conv_block
+from mdata.models.regions import align
+
+_KERNEL = 3
 
 
 class ProposalNetwork(nn.Module):
-    """One anchor a cell, of the size that is usual for its level."""
+    """One anchor a cell, of the size that is usual for its level.
+
+    In the cascade (Vu et al., 2019) a coarse stage moves each anchor onto an object. The fine stage is a convolution
+    whose taps are spread over that moved box, so it scores and corrects the box by what is really in it.
+    """
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.config = config
-        middling = config.anchors_wh[ANCHORS_PER_LEVEL // 2 :: ANCHORS_PER_LEVEL]
-        self.sizes = tuple(((math.sqrt(width * height),) * 2,) for width, height in middling)
+        self.sizes = tuple(((math.sqrt(math.prod(level[1])),) * 2,) for level in sizes_by_level(config.anchors_wh))
         self.heads = nn.ModuleList(conv_block(width, width) for _ in self.sizes)
-        self.output = nn.Conv2d(width, 5, 1)
-        nn.init.normal_(self.output.weight, std=0.01)
-        self.output.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, OBJECTNESS_BIAS]))
+        self.coarse = nn.Conv2d(width, 5, 1)
+        self.taps = nn.Sequential(nn.Flatten(), nn.Linear(width * _KERNEL**2, width)) if config.cascade else None
+        self.fine = nn.Linear(width, 5) if config.cascade else None
+        outputs: list[nn.Conv2d | nn.Linear] = [self.coarse, self.fine] if self.fine else [self.coarse]
+        for output in outputs:
+            nn.init.normal_(output.weight, std=0.01)
+            output.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, OBJECTNESS_BIAS]))
 
     def forward(
-        self, maps: list[Tensor], size: tuple[int, int], count: int, targets: list[Target] | None = None
+        self, maps: list[Tensor], count: int, targets: list[Target] | None = None
     ) -> tuple[list[tuple[Tensor, Tensor]], dict[str, Tensor]]:
-        """Each image's best `count` boxes with their objectness, and the losses if there are targets."""
-        raw = flatten_levels([self.output(head(level)) for head, level in zip(self.heads, maps, strict=True)], 5)
-        anchors = anchor_grid(*size, self.sizes, raw.device)
-        boxes, logits = anchors.boxes(raw[..., :4]), raw[..., 4]
-        limits = boxes.new_tensor(size[::-1]).repeat(2)
-        proposals = []
-        for image_boxes, image_logits in zip(boxes.detach(), logits.detach(), strict=True):
-            best_logits, rows = image_logits.topk(min(5 * count, len(image_logits)))
-            best = torch.minimum(image_boxes[rows].clamp(min=0), limits)
-            kept = nms(best, best_logits, 0.7)[:count]
-            proposals.append((best[kept], best_logits[kept].sigmoid()))
-        if targets is None:
-            return proposals, {}
-        dense = dense_loss(anchors, boxes, logits, targets, self.config.focal_alpha, self.config.focal_gamma)
-        return proposals, {"proposal_objectness": 2 * dense.objectness, "proposal_box": 2 * dense.box}
+        """From the maps of strides 8 to 32: each image's best `count` boxes with their objectness, and any losses."""
+        hidden = [head(level) for head, level in zip(self.heads, maps, strict=True)]
+        anchors, raw = anchor_grid(maps, self.sizes), flatten_levels([self.coarse(level) for level in hidden], 5)
+        stages = {"coarse": (anchors.boxes(0.5 * raw[..., :4]), raw[..., 4:])}
+        if self.taps and self.fine:
+            boxes = stages["coarse"][0].detach()
+            images = torch.arange(boxes.shape[0], device=boxes.device)[:, None].expand(boxes.shape[:2]).flatten()
+            tapped = self.taps(align(hidden[:1], STRIDES[0], boxes.flatten(0, 1), images, _KERNEL))
+            own = flatten_levels(hidden, tapped.shape[1])
+            raw = self.fine((tapped.view(own.shape) + own).relu()).float()
+            stages["fine"] = shifted(*centres_and_sizes(boxes), 0.2 * raw[..., :4]), raw[..., 4:]
+        losses = {}
+        for name, stage in stages.items() if targets else ():
+            dense = dense_loss(anchors, *stage, targets or [], self.config.focal_alpha, self.config.focal_gamma)
+            losses[f"{name}_proposals"] = 2 * (dense.score + dense.box) / len(stages)
+        boxes, logits = (column.detach() for column in [*stages.values()][-1])
+        limits = (anchors.centres + anchors.strides / 2).amax(dim=0).repeat(2)
+        boxes = torch.minimum(boxes.clamp(min=0), limits)
+        return [_best(boxes[image], logits[image, :, 0], count) for image in range(len(targets or [0]))], losses
+
+
+def _best(boxes: Tensor, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    rows = logits.argsort(descending=True)[: 5 * count]
+    rows = rows[nms(boxes[rows], logits[rows].sigmoid(), 0.7)[:count]]
+    return boxes[rows], logits[rows].sigmoid()

@@ -1,39 +1,65 @@
-"""Where the pretrained backbone comes from: a folder that the user names, else the model hub."""
+"""Where pretrained weights come from: a folder that the user names, else their publisher."""
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
+import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from mdata.core.errors import MdataError
 from mdata.core.progress import Reporter
 
-BACKBONE = "resnet18.a1_in1k"
 WEIGHTS_VARIABLE = "MDATA_WEIGHTS"
 
-_REPOSITORY, _FILE = f"timm/{BACKBONE}", "model.safetensors"
-OFFLINE_CURE = (
-    f"Without a network, fetch https://huggingface.co/{_REPOSITORY}/resolve/main/{_FILE} elsewhere, "
-    f"save it as {BACKBONE}.safetensors in a folder, and set {WEIGHTS_VARIABLE} to that folder."
-)
+_HUB_FILE = "model.safetensors"
 
 
-def find_weights() -> Path | None:
-    """The backbone's file if it is on this computer. Never uses the network."""
-    if folder := os.environ.get(WEIGHTS_VARIABLE):
-        named = Path(folder, f"{BACKBONE}.safetensors")
-        return named if named.is_file() else None
-    cached = try_to_load_from_cache(_REPOSITORY, _FILE)
-    return Path(cached) if isinstance(cached, str) else None
+class Pretrained(NamedTuple):
+    file_name: str  # in the user's folder
+    url: str
+    repository: str | None = None  # on the model hub
+
+    @classmethod
+    def backbone(cls, name: str) -> "Pretrained":
+        tagged = f"{name}.{'c2ns_in1k' if name == 'darknet53' else 'a1_in1k'}"
+        url = f"https://huggingface.co/timm/{tagged}/resolve/main/{_HUB_FILE}"
+        return cls(f"{tagged}.safetensors", url, f"timm/{tagged}")
+
+    @property
+    def offline_cure(self) -> str:
+        return (
+            f"Without a network, fetch {self.url} elsewhere, "
+            f"save it as {self.file_name} in a folder, and set {WEIGHTS_VARIABLE} to that folder."
+        )
+
+    def find(self) -> Path | None:
+        """The file if it is on this computer. Never uses the network."""
+        if folder := os.environ.get(WEIGHTS_VARIABLE):
+            place: object = Path(folder, self.file_name)
+        else:
+            place = try_to_load_from_cache(self.repository, _HUB_FILE) if self.repository else self._in_torch_cache()
+        return Path(place) if isinstance(place, str | Path) and os.path.isfile(place) else None
+
+    def provide(self, reporter: Reporter) -> Path:
+        if found := self.find():
+            return found
+        if folder := os.environ.get(WEIGHTS_VARIABLE):
+            raise MdataError(f"{WEIGHTS_VARIABLE} names {folder}, which has no {self.file_name}. {self.offline_cure}")
+        reporter.say(f"Downloading the pretrained weights {self.repository or self.file_name} (once).")
+        try:
+            if self.repository:
+                return Path(hf_hub_download(self.repository, _HUB_FILE))
+            torch.hub.load_state_dict_from_url(self.url, map_location="cpu", check_hash=True, weights_only=True)
+            return self._in_torch_cache()
+        except Exception as error:  # the clients let their HTTP libraries' errors through
+            raise MdataError(
+                f"{self.file_name} could not be downloaded ({type(error).__name__}). {self.offline_cure}"
+            ) from error
+
+    def _in_torch_cache(self) -> Path:
+        return Path(torch.hub.get_dir(), "checkpoints", self.file_name)
 
 
-def provide_weights(reporter: Reporter) -> Path:
-    if found := find_weights():
-        return found
-    if folder := os.environ.get(WEIGHTS_VARIABLE):
-        raise MdataError(f"{WEIGHTS_VARIABLE} names {folder}, which has no {BACKBONE}.safetensors. {OFFLINE_CURE}")
-    reporter.say(f"Downloading the pretrained backbone {_REPOSITORY} (47 MB, once).")
-    try:
-        return Path(hf_hub_download(_REPOSITORY, _FILE))
-    except Exception as error:  # the hub's client lets its HTTP library's errors through
-        raise MdataError(f"The backbone could not be downloaded ({type(error).__name__}). {OFFLINE_CURE}") from error
+_COCO_FILE = "retinanet_resnet50_fpn_coco-eeacb38b.pth"
+COCO_RETINANET = Pretrained(_COCO_FILE, f"https://download.pytorch.org/models/{_COCO_FILE}")

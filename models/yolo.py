@@ -1,54 +1,64 @@
-"""YOLOv3 with focal loss: three scales, three anchors a cell, and an objectness apart from the classes."""
-
-from pathlib import Path
+"""YOLOv3: three scales, three anchors a cell, and an objectness apart from the classes."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mdata.models.backbone import Backbone, Pyramid, conv_block
-from mdata.models.boxes import Anchors, anchor_grid, flatten_levels
-from mdata.models.config import ANCHORS_PER_LEVEL, STRIDES, ModelConfig
+from mdata.models.backbone import Backbone
+from mdata.models.boxes import Anchors, anchor_grid, flatten_levels, sizes_by_level
+from mdata.models.config import ANCHORS_PER_LEVEL, ModelConfig
 from mdata.models.dense import OBJECTNESS_BIAS, dense_loss
 from mdata.models.detector import Detector, Found, Target, best_apart
+from mdata.models.necks import DarknetNeck, DenseLinks, NarrowPyramid, conv_block
 
-_WIDTH = 96
+_SMALL_WIDTH = 96
+_GROWTH = 32  # channels that each dense link adds
 
 
 class Yolo(Detector):
-    def __init__(self, config: ModelConfig, backbone_weights: Path | None) -> None:
-        super().__init__()
-        self.config = config
+    def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
+        super().__init__(config, backbone)
         self.values = 5 + len(config.classes)  # box, objectness, classes
-        self.backbone = Backbone(backbone_weights)
-        self.neck = Pyramid(Backbone.channels, _WIDTH)
-        self.heads = nn.ModuleList(self._head() for _ in STRIDES)
+        self.links = DenseLinks(backbone, _GROWTH) if config.dense_links else None
+        channels = [self.links.channels if self.links else backbone.channels[-3], *backbone.channels[-2:]]
+        if config.size == "paper":
+            self.neck: nn.Module = DarknetNeck(channels)
+            widths = [2 * width for width in DarknetNeck.widths]
+            blocks = [conv_block(width, 2 * width, leaky=True) for width in DarknetNeck.widths]
+        else:
+            self.neck = NarrowPyramid(channels, _SMALL_WIDTH)
+            widths = [_SMALL_WIDTH for _ in channels]
+            blocks = [conv_block(_SMALL_WIDTH, _SMALL_WIDTH) for _ in channels]
+        self.heads = nn.ModuleList(
+            nn.Sequential(block, self._output(width)) for block, width in zip(blocks, widths, strict=True)
+        )
 
-    def _head(self) -> nn.Module:
-        output = nn.Conv2d(_WIDTH, ANCHORS_PER_LEVEL * self.values, 1)
+    def _output(self, width: int) -> nn.Module:
+        output = nn.Conv2d(width, ANCHORS_PER_LEVEL * self.values, 1)
         nn.init.normal_(output.weight, std=0.01)
         bias = torch.zeros(ANCHORS_PER_LEVEL, self.values)
         bias[:, 4] = OBJECTNESS_BIAS
         output.bias = nn.Parameter(bias.flatten())
-        return nn.Sequential(conv_block(_WIDTH, _WIDTH), output)
+        return output
 
     def forward(self, pixels: Tensor) -> tuple[Anchors, Tensor, Tensor, Tensor]:
         """The anchors, and for each image and anchor its box, objectness logit and class logits."""
-        maps = self.neck(self.backbone(pixels))
+        stages = self.backbone(pixels)
+        maps = self.neck([self.links(stages) if self.links else stages[-3][-1], stages[-2][-1], stages[-1][-1]])
         raw = flatten_levels([head(level) for head, level in zip(self.heads, maps, strict=True)], self.values)
-        sizes = self.config.anchors_wh
-        by_level = tuple(sizes[start : start + ANCHORS_PER_LEVEL] for start in range(0, len(sizes), ANCHORS_PER_LEVEL))
-        anchors = anchor_grid(*pixels.shape[2:], by_level, pixels.device)
-        return anchors, anchors.boxes(raw[..., :4]), raw[..., 4], raw[..., 5:]
+        anchors = anchor_grid(maps, sizes_by_level(self.config.anchors_wh))
+        return anchors, anchors.boxes(0.5 * raw[..., :4]), raw[..., 4:5], raw[..., 5:]
 
     def losses(self, pixels: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         anchors, boxes, objectness, class_logits = self(pixels)
         dense = dense_loss(anchors, boxes, objectness, targets, self.config.focal_alpha, self.config.focal_gamma)
         wanted = functional.one_hot(dense.classes, len(self.config.classes)).float()
         classes = functional.binary_cross_entropy_with_logits(class_logits[dense.positives], wanted, reduction="sum")
-        return {"objectness": 2 * dense.objectness, "box": 2 * dense.box, "class": 0.5 * classes / max(len(wanted), 1)}
+        weight = min(0.4 * 5 ** (self.config.focal_gamma / 2), 2)  # gamma shrinks the term; this keeps the balance
+        return {"objectness": weight * dense.score, "box": 2 * dense.box, "class": 0.5 * classes / max(len(wanted), 1)}
 
-    def detect(self, pixels: Tensor) -> list[Found]:
+    def detect(self, pixels: Tensor, threshold: Tensor) -> Found:
         _, boxes, objectness, class_logits = self(pixels)
-        scores = objectness.sigmoid()[..., None] * class_logits.sigmoid()
-        return [best_apart(*image, self.config.max_objects) for image in zip(boxes, scores, strict=True)]
+        return best_apart(
+            boxes[0], objectness[0].sigmoid() * class_logits[0].sigmoid(), threshold, self.config.max_objects
+        )

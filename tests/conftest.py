@@ -1,15 +1,17 @@
+import json
 import os
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pymongo
 import pytest
 from hypothesis import HealthCheck, settings
 
 import mdata
-from making import write_scenes
+from making import scene, shape, write_labelme, write_scenes, write_text
 from mdata.core.progress import SILENT
 from mdata.store.mongod import provide_mongod
 
@@ -38,6 +40,7 @@ def database(tmp_path_factory):
     with subprocess.Popen(command) as mongod, pytest.MonkeyPatch.context() as patch:
         uri = f"mongodb://127.0.0.1:{port}"
         patch.setenv("FIFTYONE_DATABASE_URI", uri)
+        patch.setenv("FIFTYONE_PLUGINS_DIR", str(tmp_path_factory.mktemp("plugins")))
         patch.setenv("FIFTYONE_DO_NOT_TRACK", "true")
         with pymongo.MongoClient(uri) as client:
             client.server_info()
@@ -71,4 +74,52 @@ def photos(tmp_path):
 @pytest.fixture
 def imported(project, photos):
     project.import_("labelme", photos)
+    return project
+
+
+@pytest.fixture(scope="session")
+def model_folder(database, tmp_path_factory):
+    """A project with a run that has learned the scenes of `making`. Tests change nothing in its labels."""
+    folder = tmp_path_factory.mktemp("trained")
+    project = mdata.Project(folder)
+    project.import_("labelme", write_scenes(folder / "photos", 24))
+    project.kfold(3)
+    project.train(fold=0, steps=110, name="outlines")
+    return folder
+
+
+@pytest.fixture
+def trained(model_folder):
+    return mdata.Project(model_folder)
+
+
+@pytest.fixture
+def faulty(project, tmp_path):
+    """Twenty images, six of which have one fault in their labels, and a run that predicts what is really there."""
+    photos = write_scenes(tmp_path / "photos", 20)
+    truth = {name: scene(int(name))[1] for name in map(str, range(20))}
+    rocks = {name: [shape for shape in shapes if shape["label"] == "rock"] for name, shapes in truth.items()}
+    rest = {name: [shape for shape in shapes if shape is not rocks[name][0]] for name, shapes in truth.items()}
+    halves = [shape("rock", [(x, 2), (x + 12, 2), (x + 12, 12), (x, 12)]) for x in (2, 14)]
+    whole = shape("rock", [(2, 2), (26, 2), (26, 12), (2, 12)])
+    labels = {
+        "0": rest["0"],
+        "1": [*rest["1"], rocks["1"][0] | {"label": "marker"}],
+        "2": [*rest["2"], shape("rock", np.add(rocks["2"][0]["points"], (0, 9)))],
+        "3": [*truth["3"], whole],
+        "4": [*truth["4"], whole],
+        "5": [*truth["5"], *halves],
+    }
+    for name, shapes in labels.items():
+        write_labelme(photos / f"{name}.json", shapes, image=False)
+    truth["4"], truth["5"] = [*truth["4"], *halves], [*truth["5"], whole]
+    project.import_("labelme", photos)
+    dataset = project.dataset()
+    results = [
+        {"image_id": sample.number, "category_id": dataset.classes[own["label"]], "score": 0.95}
+        | {"segmentation": [np.ravel(own["points"]).tolist()]}
+        for sample in dataset.samples
+        for own in truth[sample.path.stem]
+    ]
+    project.evaluate(predictions=write_text(tmp_path / "results.json", json.dumps(results)), name="right")
     return project

@@ -16,6 +16,7 @@ from mdata.core.ids import stable_id
 from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
+from mdata.inference.recording import recording
 from mdata.scoring.scores import Scorer
 
 
@@ -94,6 +95,13 @@ def write_scenes(folder, count, first=0):
         write_image(folder / f"{seed}.jpg", pixels, quality=92)
         write_labelme(folder / f"{seed}.json", shapes, image=False)
     return folder
+
+
+def write_video(path, frames, per_second=10):
+    with recording(path) as add:
+        for number, pixels in enumerate(frames):
+            add(number / per_second, pixels)
+    return path
 
 
 def sample(name, shapes=(), size=(100, 80), path=None, **fields):

@@ -1,17 +1,33 @@
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from mdata.demo.job import write_photos
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.mark.parametrize(
-    ("script", "arguments", "words"),
-    [("main_job.py", ["photos", "0.001"], "Box AP50"), ("own_pipeline.py", ["photos/0.jpg"], "Wrote")],
+    ("job", "arguments", "words"),
+    [
+        ("rocks", ["photos", "200", "0.001"], "D80"),
+        ("foreign-objects", ["photos", "0.001"], "nut"),
+        ("belt-defects", ["photos", "0.001"], "yolov3-dense against yolov3"),
+        ("backfill", ["photos", "10", "0.001"], "called safe"),
+        ("people", ["photos", "photos/synthetic-people-000.jpg", "0.001"], "Drawn"),
+    ],
 )
-def test_the_examples_run(database, photos, script, arguments, words):
-    assert words in subprocess.check_output(
-        [sys.executable, EXAMPLES / script, *arguments], cwd=photos.parent, text=True
-    )
+def test_the_example_of_each_job_runs(database, tmp_path, monkeypatch, capsys, job, arguments, words):
+    write_photos(tmp_path / "photos", job, 12)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["example", *arguments])
+    runpy.run_path(EXAMPLES / f"{job.replace('-', '_')}.py")
+    assert words in capsys.readouterr().out
+
+
+def test_the_effects_work_in_a_pipeline_of_the_users(photos):
+    command = [sys.executable, EXAMPLES / "own_pipeline.py", "0.jpg"]
+    assert "Wrote" in subprocess.check_output(command, cwd=photos, text=True)

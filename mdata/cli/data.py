@@ -6,8 +6,10 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from mdata.cli import summaries
+from mdata.cli import field_summaries, summaries
+from mdata.cli.field import Threshold
 from mdata.cli.terminal import Json, open_project, show
+from mdata.core.errors import UsageError
 
 
 def import_(
@@ -41,8 +43,8 @@ def import_(
 
 
 def export(
-    format: Annotated[Literal["labelme", "yolo", "coco", "voc"], Argument(help="What to write.")],
-    out: Annotated[Path, Argument(help="A new folder, or that of an earlier export.")],
+    format: Annotated[Literal["labelme", "yolo", "coco", "voc", "onnx"], Argument(help="What to write.")],
+    out: Annotated[Path, Argument(help="A new folder, or that of an earlier export; for onnx, a file.")],
     fold: Annotated[
         int | None, Option(help="Write this fold as val and the others, with their copies, as train.")
     ] = None,
@@ -50,9 +52,17 @@ def export(
         bool, Option("--link", help="Link the images. Tools that write to them then change yours.")
     ] = False,
     boxes: Annotated[bool, Option("--boxes", help="Write outlines as their boxes.")] = False,
+    run: Annotated[str | None, Option(help="onnx: the run.", show_default="the latest --final run")] = None,
+    threshold: Threshold = None,
     as_json: Json = False,
 ) -> None:
-    """Write the images and labels for another tool."""
+    """Write the images and labels for another tool, or a trained model as an ONNX file."""
+    if (fold is not None or link or boxes) if format == "onnx" else (run or threshold):
+        raise UsageError("--run and --threshold go with onnx; --fold, --link and --boxes with the other formats.")
+    if format == "onnx":
+        result = open_project(store=False).export_onnx(out, run=run, threshold=threshold)
+        show(result, as_json, field_summaries.exported)
+        return
     show(open_project().export(format, out, fold=fold, link=link, boxes=boxes), as_json, summaries.exported)
 
 

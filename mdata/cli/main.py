@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from mdata.cli import augmenting, data, scoring, summaries
+from mdata.cli import augmenting, data, field, reviewing, scoring, summaries, training
 from mdata.cli.terminal import Json, TerminalReporter, show
 from mdata.core.errors import MdataError, UsageError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 classes = typer.Typer(help="Rename, merge or drop classes, now and in later imports.", no_args_is_help=True)
+measure = typer.Typer(help="Measure rock sizes, or the clearance between two machines.", no_args_is_help=True)
 
 
 def doctor(as_json: Json = False) -> None:
@@ -34,12 +35,17 @@ def doctor(as_json: Json = False) -> None:
 
 app.command("import")(data.import_)
 for command in (
-    *(data.stats, scoring.audit, augmenting.augment, scoring.kfold, scoring.train, scoring.evaluate, scoring.compare),
-    *(scoring.app, data.export, data.history, data.restore, data.relink, scoring.demo, doctor),
+    *(data.stats, scoring.audit, augmenting.augment, scoring.kfold, training.train, training.tune),
+    *(scoring.evaluate, scoring.compare),
+    *(reviewing.app, reviewing.review, reviewing.annotate, reviewing.prelabel),
+    *(field.predict, data.export, data.history, data.restore, data.relink, scoring.demo, doctor),
 ):
     app.command()(command)
 for change in (data.rename, data.merge, data.drop):
     classes.command()(change)
+for measurement in (field.rocks, field.clearance):
+    measure.command()(measurement)
+app.add_typer(measure, name="measure")
 app.add_typer(classes, name="classes")
 
 
@@ -49,7 +55,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")  # a Chinese class name in a Western code page
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as orderly an end as Ctrl-C
     try:
-        app()
+        app(training.with_ray_address(sys.argv[1:]))
     except MdataError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except OSError as error:

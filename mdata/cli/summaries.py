@@ -18,21 +18,22 @@ if TYPE_CHECKING:
     from mdata.workflow.doctor import Check
     from mdata.workflow.history import State
 
-_LISTED = 20
+LISTED = 20
 _ROWS = 60
 _CLASS_COLUMNS = 8
 
 
-def _many(count: int, noun: str) -> str:
+def many(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def totals(counts: results.Counts) -> Iterator[str]:
     kinds = {"augmented": counts.images - counts.originals, "unlabelled": counts.unlabelled, "empty": counts.empty}
     of_them = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
-    images = _many(counts.images, "image") + (f" ({of_them})" if of_them else "")
-    ignored = f" ({_many(counts.ignored, 'ignore region')})" if counts.ignored else ""
-    yield f"The project has {images} and {_many(counts.objects, 'object')}{ignored}."
+    images = many(counts.images, "image") + (f" ({of_them})" if of_them else "")
+    ignored = f" ({many(counts.ignored, 'ignore region')})" if counts.ignored else ""
+    yield f"The project has {images} and {many(counts.objects, 'object')}{ignored}."
+    yield from [f"Drafts that wait for review: {counts.drafts:,}."] if counts.drafts else ()
 
 
 def classes(counts: results.Counts) -> Iterator[str]:
@@ -42,7 +43,7 @@ def classes(counts: results.Counts) -> Iterator[str]:
 
 
 def imported(result: results.Imported) -> Iterator[str]:
-    yield f"Added {_many(result.added, 'image')}, updated {result.updated:,}, left {result.unchanged:,} as they were."
+    yield f"Added {many(result.added, 'image')}, updated {result.updated:,}, left {result.unchanged:,} as they were."
     yield from classes(result)
     repairs = defaultdict(list)
     for problem in result.problems:
@@ -50,14 +51,18 @@ def imported(result: results.Imported) -> Iterator[str]:
             repairs[problem.message.rpartition(": ")[2]].append(problem)
     for what, problems in repairs.items():
         yield f"Repaired {len(problems):,}, such as {_place(problems[0])}: {problems[0].message or what}"
-    yield from result.notes[:_LISTED]
+    yield from result.notes[:LISTED]
     rejected = [problem for problem in result.problems if problem.rejected]
-    if rejected:
-        yield f"Not imported: {len(rejected):,}"
-        yield from (f"  {_place(problem)}: {problem.message}" for problem in rejected[:_LISTED])
-    if len(result.problems) > len(repairs) + min(len(rejected), _LISTED):
+    yield from unread("Not imported", rejected)
+    if len(result.problems) > len(repairs) + min(len(rejected), LISTED):
         yield "--json lists every repair and problem."
     yield "Next: mend those files and import again." if rejected else "Next: mdata audit, or mdata augment --dust"
+
+
+def unread(heading: str, problems: Sequence[Problem]) -> Iterator[str]:
+    if problems:
+        yield f"{heading}: {len(problems):,}"
+        yield from (f"  {_place(problem)}: {problem.message}" for problem in problems[:LISTED])
 
 
 def _place(problem: Problem) -> str:
@@ -66,7 +71,7 @@ def _place(problem: Problem) -> str:
 
 
 def exported(result: results.Exported) -> Iterator[str]:
-    yield f"Wrote {_many(result.images, 'image')} and {_many(result.objects, 'object')} to {result.folder}."
+    yield f"Wrote {many(result.images, 'image')} and {many(result.objects, 'object')} to {result.folder}."
     yield from result.notes
 
 
@@ -116,10 +121,10 @@ def cleared(result: results.Augmented) -> Iterator[str]:
 
 def folded(result: results.Folded) -> Iterator[str]:
     originals = sum(fold.originals for fold in result.folds)
-    families = f"Families: {result.families:,}, the largest of {_many(result.largest_family, 'image')}."
+    families = f"Families: {result.families:,}, the largest of {many(result.largest_family, 'image')}."
     yield f"{result.k} folds of {originals:,} labelled originals. {families}"
     yield from _parts("fold", list(enumerate(result.folds)))
-    yield from result.notes[:_LISTED]
+    yield from result.notes[:LISTED]
     yield from [LEAKS_STAMP] if result.allow_leaks else ()
     yield "Next: mdata train"
 
@@ -146,11 +151,44 @@ def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str
                 *table(header[:-2], [row[:-2] for row in rows[:_ROWS]]),
                 "",
             ]  # F1 and accuracy are in the report
+    yield from [*table(*found["size errors"]), ""] if "size errors" in found else ()
     yield from [*result.verdict(), *result.notes, *result.warnings(), f"Report: {result.report}", then]
 
 
 def final(result: results.FinalRun) -> Iterator[str]:
     yield f"Run {result.run} ({result.model}) trained on everything, so it has no score. It is in {result.folder}"
+    yield "Next: mdata predict PHOTOS, or mdata export onnx FILE"
+
+
+def ranked(result: results.Ranking) -> Iterator[str]:
+    from mdata.scoring.evaluation import Evaluation
+
+    scored = [run for run in result.runs if isinstance(run, Evaluation)]
+    yield from (line for run in result.runs if not isinstance(run, Evaluation) for line in final(run))
+    if scored:
+        rows = [
+            (
+                run.run,
+                *(score and getattr(score, name) for score in (run.box, run.mask) for name in ("ap50", "ap")),
+                run.operating_point.measures.precision,
+                run.operating_point.measures.recall,
+                round(1000 * (run.seconds_per_image or 0)),
+            )
+            for run in scored
+        ]
+        yield from table(("run", "box AP50", "box AP", "mask AP50", "mask AP", "precision", "recall", "ms"), rows)
+        yield from scored[0].warnings()
+        yield f"Next: mdata compare {' '.join(run.run for run in scored)} says which differences are real."
+
+
+def tuned(result: results.Tuned) -> Iterator[str]:
+    usual = "diverged" if result.usual is None else f"gave {result.usual:.3f}"
+    yield f"Study {result.study}: {result.trials} trials of {result.steps} steps, within what {result.split} trains on."
+    yield f"The best {result.measure} is {result.best:.3f}; the usual settings {usual}."
+    yield "Best: " + ", ".join(f"{name}={value}" for name, value in result.settings.items())
+    yield f"Report: {result.report}"
+    where = {"holdout": "--holdout TAG", "final": "--final"}.get(result.split, f"--{result.split.replace('-', ' ')}")
+    yield f"Next: mdata train {where} --tuned {result.study}"
 
 
 def compared(result: results.Compared) -> Iterator[str]:
@@ -186,7 +224,7 @@ def restored(result: results.Restored) -> Iterator[str]:
 
 
 def relinked(result: results.Relinked) -> Iterator[str]:
-    yield f"Relinked {_many(result.relinked, 'image')}. Still missing: {result.missing:,}."
+    yield f"Relinked {many(result.relinked, 'image')}. Still missing: {result.missing:,}."
 
 
 def diagnosed(checks: Sequence[Check]) -> Iterator[str]:

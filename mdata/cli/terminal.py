@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+AllowLeaks = Annotated[bool, typer.Option("--allow-leaks", help="Ignore families, to compare with published figures.")]
+Seed = Annotated[int, typer.Option(min=0, help="For all random choices.")]
+
+
+def listed(written: str) -> list[str]:
+    return written.replace(",", " ").split()
 
 
 class TerminalReporter(Reporter):
@@ -29,10 +35,12 @@ class TerminalReporter(Reporter):
         return iter(track(items, escape(description), total, console=Console(stderr=True), transient=True))
 
 
-def open_project() -> "Project":
-    from mdata.store.service import start_early
+def open_project(*, store: bool = True) -> "Project":
+    """With `store`, the database starts while the rest is imported."""
+    if store:
+        from mdata.store.service import start_early
 
-    start_early()
+        start_early()
     from mdata.project import Project
 
     return Project(reporter=TerminalReporter())

@@ -1,6 +1,7 @@
 """Areas, overlaps and clipping of boxes and outlines."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,14 @@ def moved_boxes(boxes_xyxy: Floats, matrix: NDArray) -> Floats:
     """The upright boxes around boxes that a (2, 3) matrix has moved."""
     corners = boxes_xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] @ matrix[:, :2].T + matrix[:, 2]
     return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+
+
+def moved(objects: Objects, scale_xy: Sequence[float], shift_xy: Sequence[float]) -> Objects:
+    """Scaled by positive factors, then shifted."""
+    outlines = tuple(tuple(ring * scale_xy + shift_xy for ring in outline) for outline in objects.outlines)
+    return replace(
+        objects, boxes_xyxy=objects.boxes_xyxy * np.tile(scale_xy, 2) + np.tile(shift_xy, 2), outlines=outlines
+    )
 
 
 def with_origin_at(matrix: Floats, offset_px: float) -> Floats:
@@ -77,6 +86,12 @@ def to_region(outline: Outline) -> Any:
     parts = [shapely.Polygon(ring) for ring in outline if len(ring) >= 3]
     valid = shapely.make_valid(np.array(parts, dtype=object), method="structure", keep_collapsed=False)
     return valid[0] if len(valid) == 1 else shapely.union_all(valid)
+
+
+def regions_of(objects: Objects) -> NDArray[Any]:
+    """Each object's outline, or else its box."""
+    regions = [to_region(shape.outline) if shape.outline else shapely.box(*shape.box_xyxy) for shape in objects]
+    return np.array(regions, dtype=object)
 
 
 def from_region(region: Any) -> Outline:

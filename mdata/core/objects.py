@@ -25,6 +25,7 @@ NO_ATTRIBUTES: Mapping[str, Any] = {}
 # The attribute (of an object) or field (of a sample) in which a reader keeps, as JSON text, the keys of a
 # label file that mdata has no use for, so that an export can write them back.
 SOURCE_KEYS = "source_keys"
+MODEL_LABELLED = "model_labelled"  # the attribute that names the model which drew a shape
 
 
 def to_steps(coordinates: Floats) -> NDArray[np.int32]:

@@ -10,6 +10,10 @@ from mdata.core.objects import NO_ATTRIBUTES, Floats, Objects, to_steps
 
 SPLITS = ("train", "val", "test")
 
+# Keys of a sample's `fields`.
+DECISIONS = "review_decisions"  # JSON: the kind, acceptance and box of each suspect that was decided on
+DRAFT_PRIORITY = "draft_priority"
+
 
 class Mark(NamedTuple):
     """A shape with no area, such as a line or a point. Kept and written back, never trained on."""
@@ -48,6 +52,7 @@ class Sample:
     lineage: Lineage | None = None  # None for an original
     clip: str | None = None  # the video that a frame came from
     time_s: float | None = None  # and its place there
+    drafts: Objects | None = None  # what a model proposes; never trained on or scored
     fields: Mapping[str, Any] = field(default_factory=dict)  # users' own fields; never mutated
 
     @property

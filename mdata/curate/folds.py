@@ -18,7 +18,12 @@ from mdata.curate.dealing import UNDEALT, Folds, deal, worst_share_error
 from mdata.curate.families import find_families, join_equal
 from mdata.curate.keys import read_keys, sort_key
 from mdata.curate.likeness import open_likeness
-from mdata.curate.splits import require_folding
+
+
+def require_folding(dataset: Dataset) -> Folding:
+    if dataset.folding is None:
+        raise MdataError("There are no folds yet. Run `mdata kfold --k 10` first.")
+    return dataset.folding
 
 
 def deal_afresh(dataset: Dataset, folding: Folding, cache_folder: Path, reporter: Reporter) -> Dataset:

@@ -7,12 +7,8 @@ from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.folding import Folding
 from mdata.core.sample import Sample
-
-
-def require_folding(dataset: Dataset) -> Folding:
-    if dataset.folding is None:
-        raise MdataError("There are no folds yet. Run `mdata kfold --k 10` first.")
-    return dataset.folding
+from mdata.curate.dealing import FamilyKFold
+from mdata.curate.folds import class_counts, require_folding
 
 
 def fold_splits(dataset: Dataset, fold: int | None = None) -> list[Split]:
@@ -45,6 +41,25 @@ def holdout_split(dataset: Dataset, tag: str, allow_leaks: bool) -> Split:
 
 def final_split(dataset: Dataset) -> Split:
     return _split(dataset, "final", dataset.labelled_originals, [], allow_leaks=False)
+
+
+def search_split(dataset: Dataset, split: Split, seed: int) -> Split:
+    """About a tenth of a split's training images, in whole families, to judge settings on; and the rest to train."""
+    originals = [sample for id_ in split.train_ids if (sample := dataset.by_id[id_]).is_original]
+    counts, families = class_counts(originals, list(dataset.classes)), [sample.family for sample in originals]
+    usable = set(split.train_ids)
+    if (k := min(10, len(set(families)))) > 1:
+        parts = FamilyKFold(k, seed).split(originals, counts, families)
+        for rest, own in sorted(parts, key=lambda part: abs(10 * len(part[1]) - len(counts))):  # families are uneven
+            inner = _split(dataset, split.name, [originals[n] for n in rest], [originals[n] for n in own], False)
+            inner = replace(inner, train_ids=tuple(id_ for id_ in inner.train_ids if id_ in usable))
+            if has_targets(dataset, inner.train_ids) and has_targets(dataset, inner.test_ids):
+                return inner
+    raise MdataError(f"A search needs labelled objects in two families or more, and {split.name} trains on fewer.")
+
+
+def has_targets(dataset: Dataset, ids: Sequence[str]) -> bool:
+    return any((objects := dataset.by_id[id_].objects) and len(objects.targets) for id_ in ids)
 
 
 def _split(dataset: Dataset, name: str, train: Sequence[Sample], test: Sequence[Sample], allow_leaks: bool) -> Split:

@@ -2,21 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from mdata.augment.fields import clouds, squared_distances
-from mdata.converters import labelme
 from mdata.converters.source_keys import keep
-from mdata.converters.writing import Item
-from mdata.core.files import write_atomically
-from mdata.core.images import Pixels, save_image
+from mdata.core.images import Pixels
 from mdata.core.masks import outline_of_field
 from mdata.core.objects import Objects, Shape
-from mdata.core.sample import Sample
 
 MARKER_DIAMETER_MM = 200
 _VIEW_MM = 2400  # across the picture's width, halfway up
@@ -144,13 +139,3 @@ def _labels(ground: _Ground, bodies: list[tuple[str, float, float, float]]) -> O
                 attributes = keep("labelme", [{"diameter_mm": round(diameter_mm, 1)}])
                 shapes.append(Shape(label, outline=outline, attributes=attributes))
     return Objects.of(shapes)
-
-
-def write_piles(folder: Path, count: int, seed: int = 0, width: int = 320, height: int = 240) -> None:
-    """A labelme folder of `count` piles."""
-    for number in range(count):
-        pixels, objects = draw_pile(np.random.default_rng([seed, number]), width, height)
-        stem = f"synthetic-pile-{number:03d}"
-        sample = Sample(folder / f"{stem}.jpg", f"{stem}.jpg", width, height, objects)
-        save_image(sample.path, pixels)
-        write_atomically(folder / f"{stem}.json", labelme.encode(Item(sample, None, stem)))

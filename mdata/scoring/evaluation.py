@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 
 from mdata.core.folding import LEAKS_STAMP
 from mdata.scoring.scores import AveragePrecision, OperatingPoint, Row
+from mdata.scoring.sizing import SizeError
 
 _STALE = "STALE: this run trained on images that are now known to be family of those it is scored on. Train again."
 
@@ -42,6 +43,7 @@ class Evaluation:
     folds: list[Row]
     over_folds: Spread | None  # by masks where there are any
     sizes: list[Row]
+    size_errors: list[SizeError]  # for a run that draws outlines
     groups: list[Row]  # by tag, and by the fields that were asked for
     simulated: dict[str, dict[float, Row]]  # effect -> severity -> its figures
     seconds_per_image: float | None

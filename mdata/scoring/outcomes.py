@@ -78,16 +78,19 @@ class Outcomes:
     def errors(self) -> dict[str, int]:
         return {MISSED: int(self.missed.sum())} | {kind: int((self.predicted == kind).sum()) for kind in FALSE_ALARMS}
 
+    def paired(self) -> Indices:
+        """The hits, and for each object that was not hit the surest prediction of another class on it."""
+        confusing = np.flatnonzero((self.predicted == WRONG_CLASS) & np.append(self.unfound, False)[self.about])
+        confusing = confusing[np.argsort(-self.matches.overlaps.predicted.scores[confusing])]
+        confusing = confusing[np.unique(self.about[confusing], return_index=True)[1]]
+        return np.concatenate([np.flatnonzero(self.predicted == HIT), confusing])
+
     def confusion(self, images: Flags | None = None) -> NDArray[np.int64]:
         """Rows are the truth and columns the predictions; the last of each is the background."""
         overlaps = self.matches.overlaps
         truth, predicted, background = overlaps.truth, overlaps.predicted, overlaps.class_count
         images = np.ones(overlaps.image_count, dtype=bool) if images is None else images
-        # An object that was not hit is confused with the class of the surest wrong-class prediction on it.
-        confusing = np.flatnonzero((self.predicted == WRONG_CLASS) & np.append(self.unfound, False)[self.about])
-        confusing = confusing[np.argsort(-predicted.scores[confusing])]
-        confusing = confusing[np.unique(self.about[confusing], return_index=True)[1]]
-        paired = np.concatenate([np.flatnonzero(self.predicted == HIT), confusing])
+        paired = self.paired()
         rows, left = np.full(len(self.about), background), self.unfound & images[truth.images]
         rows[paired], left[self.about[paired]] = truth.classes[self.about[paired]], False
         counted = ~np.isin(self.predicted, (IGNORED, UNSURE)) & images[predicted.images]

@@ -37,10 +37,10 @@ def means(table: Floats) -> Floats:
     return np.asarray(sums / np.where(present, present, np.nan)[:, None])
 
 
-def precision_curve(matches: Matches, class_number: int) -> Floats:
-    """The best precision at or beyond each of `RECALLS`, at IoU 0.5."""
-    recall, precision = next(_Ranking(matches, class_number).curves(np.ones((1, matches.overlaps.image_count))))
-    return np.append(precision[0], 0)[np.searchsorted(recall[0], RECALLS)]
+def precision_curves(matches: Matches, class_number: int) -> Floats:
+    """(IoU thresholds, `RECALLS`): the best precision at or beyond each recall."""
+    curves = _Ranking(matches, class_number).curves(np.ones((1, matches.overlaps.image_count)))
+    return np.array([np.append(precision[0], 0)[np.searchsorted(recall[0], RECALLS)] for recall, precision in curves])
 
 
 class _Ranking:

@@ -1,35 +1,32 @@
-"""The report: one HTML file that needs no network and no script."""
+"""An evaluation's report."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files
 
-import jinja2
 import numpy as np
 
-from mdata.scoring import charts
+from mdata.pages import charts
+from mdata.pages.page import write_page
 from mdata.scoring.crops import worst_errors
 from mdata.scoring.evaluation import Evaluation
-from mdata.scoring.precision import RECALLS, precision_curve
+from mdata.scoring.precision import RECALLS, precision_curves
 from mdata.scoring.scores import Row, Scorer
 from mdata.scoring.tables import tables
 
 _LOSS_POINTS = 60
 
 
-def render(
+def write_report(
     evaluation: Evaluation, scorer: Scorer, losses: Mapping[str, Sequence[float]], facts: Mapping[str, str]
-) -> str:
+) -> None:
     """`losses` has each model's total loss at every step. `facts` are listed at the end."""
-    template = files("mdata.scoring").joinpath("report.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string(template).render(
+    write_page(
+        evaluation.report,
+        "evaluation",
+        evaluation.run,
         evaluation=evaluation,
         kind=scorer.kinds[-1],
         tables=tables(evaluation),
         charts=dict(_charts(evaluation, scorer, losses)),
-        size=(charts.WIDTH, charts.HEIGHT),
         crops=worst_errors(scorer),
         facts=facts,
     )
@@ -40,7 +37,7 @@ def _charts(
 ) -> Iterator[tuple[str, charts.Chart]]:
     commonest = sorted(enumerate(evaluation.classes), key=lambda entry: -entry[1].objects)[: len(charts.COLOURS)]
     curves = {
-        row.name: list(zip(RECALLS, precision_curve(scorer.main, n), strict=True))
+        row.name: list(zip(RECALLS, precision_curves(scorer.main, n)[0], strict=True))
         for n, row in sorted(commonest, key=lambda entry: entry[0])
         if row.objects
     }

@@ -86,6 +86,11 @@ class Scorer:
     def outcomes(self) -> Outcomes:
         return Outcomes.of(self.main, self.thresholds)
 
+    @cached_property
+    def sure(self) -> list[Objects]:
+        """Each image's predictions from its threshold up."""
+        return [own[own.scores >= limit] for own, limit in zip(self.predictions, self.thresholds, strict=True)]
+
     def overall(self, kind: Kind) -> AveragePrecision | None:
         point = _average(means(ap_table(self.matches[kind]))[0]) if kind in self.matches else None
         if point is None or (draws := resampled(self.matches[kind], self.samples)) is None:

@@ -1,27 +1,11 @@
-"""An evaluation's tables, for the terminal, the report and Excel alike."""
+"""An evaluation's tables."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import astuple, replace
-from typing import NamedTuple
 
+from mdata.pages.table import Cell, Table
 from mdata.scoring.evaluation import Evaluation
 from mdata.scoring.scores import AveragePrecision, Row
-
-Cell = str | int | float | None
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[list[Cell]]
-
-    def csv(self) -> bytes:
-        """With a byte order mark, without which Excel reads the Windows code page."""
-        text = io.StringIO()
-        lines: list[Sequence[Cell]] = [self.header, *self.rows]
-        csv.writer(text).writerows([_for_excel(cell) for cell in row] for row in lines)
-        return text.getvalue().encode("utf-8-sig")
 
 
 def tables(evaluation: Evaluation) -> dict[str, Table]:
@@ -43,6 +27,12 @@ def tables(evaluation: Evaluation) -> dict[str, Table]:
         "simulated": ("simulated", simulated),
     }
     found = {name: _of_rows(title, rows, evaluation.mask is not None) for name, (title, rows) in parts.items() if rows}
+    if evaluation.size_errors:
+        header = ["class", "D50 px", "D80 px", "D50 error", "D80 error", "D50 error an image", "D80 error an image"]
+        errors: list[list[Cell]] = [
+            [e.name, *e.labelled_px, *e.error, *(e.image_error or (None, None))] for e in evaluation.size_errors
+        ]
+        found["size errors"] = Table(header, errors)
     return found | {"confusion": Table(["truth \\ predicted", *names], confusion)}
 
 
@@ -66,9 +56,3 @@ def _of_rows(title: str, rows: Sequence[Row], masks: bool) -> Table:
         header,
         [[r.name, r.images, r.objects, *figures(r.box), *figures(r.mask) * masks, *astuple(r.measures)] for r in rows],
     )
-
-
-def _for_excel(cell: Cell) -> Cell:
-    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return f"'{cell}"  # a class name must not become a formula
-    return round(cell, 4) if isinstance(cell, float) else cell

@@ -1,45 +1,39 @@
-"""The FiftyOne App: the one place that pays for importing FiftyOne's SDK."""
+"""Serves the FiftyOne App, set up for review."""
 
-import logging
-import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from importlib.resources import files
 from io import StringIO
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mdata.core.errors import MdataError
-from mdata.core.progress import SILENT
+from mdata.core.files import write_atomically
+from mdata.scoring.marking import Marking
+from mdata.scoring.matching import IOU_THRESHOLDS
+from mdata.scoring.precision import RECALLS
+from mdata.store.appearance import arrange
+from mdata.store.review_views import confident, save_review_views
 from mdata.store.schema import TRUTH
-from mdata.store.service import local_port
-from mdata.store.settings import database_settings
+from mdata.store.sdk import import_fiftyone
 
 ADDRESS = "127.0.0.1"  # the App's panels can run code, so it is never offered to the network
 USUAL_PORT = 5151
-_COLOURS = ("#19b5fe", "#ff1744")  # truth, predictions
 
 
 @contextmanager
-def serve(dataset_name: str, predictions_field: str | None, hidden_outcome: str, port: int | None) -> Iterator[str]:
-    """Run the App and yield its address. With predictions, it opens on the images that have them."""
-    port = _free_port(port)
-    fiftyone = _import_fiftyone()
+def serve(dataset_name: str, runs: Sequence[Marking], classes: Sequence[str], port: int) -> Iterator[str]:
+    """Run the App and yield its address. All the `runs` become evaluations, and the first is shown."""
+    fiftyone = import_fiftyone()
+    _install_plugin(Path(fiftyone.config.plugins_dir, "@mdata", "review"))
     dataset = fiftyone.load_dataset(dataset_name, reload=True)
-    shown = [TRUTH, predictions_field] if predictions_field else [TRUTH]
-    dataset.app_config.active_fields = fiftyone.core.odm.dataset.ActiveFields(exclude=False, paths=shown)
-    scheme = dataset.app_config.color_scheme or fiftyone.ColorScheme()
-    coloured = {field["path"] for field in scheme.fields or ()}  # users' own choices stay
-    scheme.fields = [*(scheme.fields or ())] + [
-        {"path": path, "fieldColor": colour}
-        for path, colour in zip(shown, _COLOURS, strict=False)
-        if path not in coloured
-    ]
-    dataset.app_config.color_scheme = scheme
-    dataset.save()
-    view = dataset.view()
-    if predictions_field:
-        confident = fiftyone.ViewField("outcome") != hidden_outcome
-        view = dataset.exists(predictions_field).filter_labels(predictions_field, confident, only_matches=False)
+    for run in runs:
+        _register_evaluation(dataset, run)
+    arrange(dataset, runs[0].field if runs else None, classes)
+    view = save_review_views(dataset, runs[0] if runs else None)
     with redirect_stdout(StringIO()):  # its greeting
         session = fiftyone.launch_app(view, address=ADDRESS, port=port, remote=True)
     try:
@@ -48,18 +42,7 @@ def serve(dataset_name: str, predictions_field: str | None, hidden_outcome: str,
         session.close()
 
 
-def _import_fiftyone() -> Any:
-    settings = database_settings()
-    os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
-    if not settings.uri:  # left to itself, FiftyOne joins any database service of the user, on whatever folder
-        os.environ["FIFTYONE_PRIVATE_DATABASE_PORT"] = str(local_port(settings.folder, SILENT))
-    import fiftyone
-
-    logging.getLogger("fiftyone").setLevel(logging.WARNING)
-    return fiftyone
-
-
-def _free_port(requested: int | None) -> int:
+def free_port(requested: int | None) -> int:
     """On a busy port FiftyOne would take over the App that is there, which may be another project's."""
     for port in [requested] if requested else range(USUAL_PORT, USUAL_PORT + 100):
         try:
@@ -68,3 +51,22 @@ def _free_port(requested: int | None) -> int:
             continue
         return port
     raise MdataError(f"Port {requested or USUAL_PORT} is in use. Choose another with --port.")
+
+
+def _install_plugin(folder: Path) -> None:
+    write_atomically(folder / "fiftyone.yml", files("mdata").joinpath("plugin/fiftyone.yml").read_bytes())
+    write_atomically(folder / "__init__.py", b"from mdata.plugin.operators import register\n")
+
+
+def _register_evaluation(dataset: Any, run: Marking) -> None:
+    """With mdata's own matches and curves, so that the panel shows the figures of `mdata evaluate`."""
+    from fiftyone.utils.eval.coco import COCODetectionResults, COCOEvaluationConfig
+
+    by_masks, view = run.scorer.kinds[-1] == "mask", confident(dataset.exists(run.field), run)
+    config = COCOEvaluationConfig(run.field, TRUTH, iou=0.5, classwise=False, use_masks=by_masks, compute_mAP=True)
+    method, precision = config.build(), run.precision()
+    method.register_run(view, run.key, overwrite=True, cleanup=False)
+    reached = np.where(precision[..., 0] < 0, -1, RECALLS[np.maximum((precision > 0).sum(axis=2) - 1, 0)])
+    curves = precision, RECALLS, IOU_THRESHOLDS, list(run.scorer.classes)
+    results = COCODetectionResults(view, config, run.key, run.matches(), *curves, recall_sweep=reached, backend=method)
+    method.save_run_results(view, run.key, results)

@@ -1,7 +1,9 @@
 """One project's dataset in FiftyOne's database, read and written in bulk."""
 
+import socket
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from bson import ObjectId
@@ -10,12 +12,13 @@ from pymongo.database import Database
 from pymongo.errors import DuplicateKeyError
 
 from mdata.core.dataset import Dataset
+from mdata.core.errors import MdataError
 from mdata.core.files import check_format
 from mdata.core.objects import Objects
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
 from mdata.store import schema
-from mdata.store.connection import Document
+from mdata.store.connection import Document, connect
 from mdata.store.documents import BOOKKEEPING, read_sample, sample_document
 from mdata.store.labels import label_type, objects_document
 
@@ -76,7 +79,7 @@ class StoredDataset:
     def read(self, state: Dataset) -> Dataset:
         """`state` with the samples and users' fields that are stored now, App edits and all."""
         declared = self._record()["sample_fields"]
-        unread = dict.fromkeys([*BOOKKEEPING, *schema.run_fields(declared)], False)
+        unread = dict.fromkeys([*BOOKKEEPING, *schema.derived_fields(declared)], False)
         samples = [read_sample(document) for document in self.samples.find({}, unread, batch_size=200)]
         samples.sort(key=lambda sample: sample.number or float("inf"))
         return replace(state, samples=tuple(samples), field_schema=schema.users_fields(declared))
@@ -93,23 +96,46 @@ class StoredDataset:
         if not before.samples and after.samples:
             self.samples.create_indexes([IndexModel(key) for key in ("filepath", "created_at", "last_modified_at")])
 
-    def write_run_fields(
-        self, run_name: str, samples: Mapping[str, Sample], fields: Mapping[str, Mapping[str, Objects]]
+    def write_derived(
+        self,
+        samples: Mapping[str, Sample],
+        labels: Mapping[str, Mapping[str, Objects]],
+        values: Mapping[str, Mapping[str, object]],
     ) -> None:
-        """Replace fields that come from a run, and so are no part of snapshots. Each holds objects by sample id."""
-        kinds = {field: label_type(found.values()) for field, found in fields.items()}
+        """Replace fields that can be worked out again, and so are no part of snapshots. Each goes by sample id."""
+        kinds = {field: label_type(found.values()) for field, found in labels.items()}
+        users = {field["name"] for field in schema.users_fields(self._record()["sample_fields"])}
+        if taken := users & {*labels, *values}:
+            raise MdataError(f"mdata needs the field name {min(taken)!r}, which you use. Rename yours in FiftyOne.")
 
         def updates() -> Iterator[tuple[Write, int]]:
-            for id_ in samples.keys() & set().union(*fields.values()):
+            for id_ in samples.keys() & set().union(*labels.values(), *values.values()):
                 size = samples[id_].width, samples[id_].height
-                own = {field: found[id_].with_ids(field + id_) for field, found in fields.items() if id_ in found}
+                own = {field: found[id_].with_ids(field + id_) for field, found in labels.items() if id_ in found}
                 documents = {field: objects_document(o, size, kinds[field], filled=False) for field, o in own.items()}
-                yield UpdateOne({"_id": ObjectId(id_)}, {"$set": documents}), sum(map(len, own.values()))
+                plain = {field: found.get(id_) for field, found in values.items()}
+                yield UpdateOne({"_id": ObjectId(id_)}, {"$set": documents | plain}), sum(map(len, own.values()))
 
-        self.samples.update_many({}, {"$unset": dict.fromkeys(fields, "")})
-        info = {schema.RUN_KEY: run_name}
-        self._redeclare(set(fields), [schema.labels_field(field, kind, info=info) for field, kind in kinds.items()])
+        declared = [schema.derived_labels(field, kinds[field], found.values()) for field, found in labels.items()]
+        self._redeclare(
+            {*labels, *values},
+            [*declared, *(schema.derived_value(field, own.values()) for field, own in values.items())],
+        )
+        self.samples.update_many({}, {"$unset": dict.fromkeys([*labels, *values], "")})
         self._bulk(updates())
+
+    def mark_truth(self, dataset: Dataset, marks: Mapping[str, Mapping[str, Mapping[str, object]]]) -> None:
+        """Set attributes of labels, by sample id and object id, without writing over an edit made meanwhile."""
+        path = f"{schema.TRUTH}.{label_type(sample.objects for sample in dataset.samples).lower()}s"
+
+        def update(id_: str, objects: Mapping[str, Mapping[str, object]]) -> tuple[Write, int]:
+            values = {f"{path}.$[n{n}].{key}": own[key] for n, own in enumerate(objects.values()) for key in own}
+            which: list[Mapping[str, Any]] = [{f"n{n}._id": ObjectId(object_id)} for n, object_id in enumerate(objects)]
+            return UpdateOne(
+                {"_id": ObjectId(id_), path: {"$type": "array"}}, {"$set": values}, array_filters=which
+            ), len(objects)
+
+        self._bulk(update(*own) for own in marks.items())
 
     def mend_count(self) -> None:
         """After a kill of mongod its estimate, which FiftyOne shows as the dataset's length, can be wrong."""
@@ -164,6 +190,13 @@ class StoredDataset:
                 batch, load = [], 0
         if batch:
             self.samples.bulk_write(batch)
+
+
+def project_folder(dataset_name: str) -> Path | None:
+    """Where the project of a dataset lies, if it has one on this computer."""
+    stored = StoredDataset.find(connect(SILENT), dataset_name)
+    owner = stored and stored.owner()
+    return Path(owner.root) if owner and owner.host == socket.gethostname() else None
 
 
 def _update(old: Sample, new: Sample, kind: schema.LabelType, *, retype: bool) -> Document:

@@ -9,7 +9,7 @@ from mdata.core.images import read_header
 from mdata.core.sample import Lineage, Sample
 from mdata.store.connection import Document
 from mdata.store.labels import marks_document, objects_document, read_mark, read_objects
-from mdata.store.schema import MARKS, TRUTH, LabelType
+from mdata.store.schema import DRAFTS, MARKS, TRUTH, LabelType
 
 # What FiftyOne adds to every document, and mdata never reads.
 BOOKKEEPING = ("_media_type", "_rand", "_dataset_id", "created_at", "last_modified_at")
@@ -25,6 +25,7 @@ def sample_document(sample: Sample, kind: LabelType) -> Document:
         "metadata": {"_cls": "ImageMetadata", "width": sample.width, "height": sample.height},
         TRUTH: None if sample.objects is None else objects_document(sample.objects, size, kind),
         MARKS: marks_document(sample.marks, size) if sample.marks else None,
+        DRAFTS: None if sample.drafts is None else objects_document(sample.drafts, size, "Polyline"),
         "original_path": sample.name,
         "image_id": sample.number or None,
         "fold": sample.fold,
@@ -64,5 +65,6 @@ def read_sample(document: Document) -> Sample:
         lineage=Lineage(source_id, parameters.pop("labels", ""), parameters) if source_id else None,
         clip=document.pop("clip", None),
         time_s=document.pop("time_s", None),
+        drafts=read_objects(drafts, size)[0] if (drafts := document.pop(DRAFTS, None)) else None,
         fields={key: value for key, value in document.items() if value is not None},
     )

@@ -23,7 +23,7 @@ from mdata.core.objects import (
 )
 from mdata.core.sample import Mark
 from mdata.store.connection import Document
-from mdata.store.schema import LabelType
+from mdata.store.schema import SCORING_PREFIX, LabelType
 
 UNNAMED = "unnamed"  # the class of a shape that was drawn in the App and given no label
 
@@ -133,6 +133,9 @@ def _attributes(label: Document) -> Mapping[str, Any]:
     own = {
         key: value
         for key, value in label.items()
-        if key not in _OWN_KEYS and value is not None and (value or key not in _EMPTY_BY_DEFAULT)
+        if key not in _OWN_KEYS
+        and value is not None
+        and (value or key not in _EMPTY_BY_DEFAULT)
+        and not key.startswith(SCORING_PREFIX)
     }
     return own or NO_ATTRIBUTES

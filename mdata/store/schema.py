@@ -7,16 +7,21 @@ from typing import Any, Literal
 
 from bson import ObjectId
 
-from mdata.core.objects import SOURCE_KEYS
+from mdata.core.objects import SOURCE_KEYS, Objects
+from mdata.core.sample import DECISIONS, DRAFT_PRIORITY
 from mdata.store.connection import Document, fiftyone_version
 
 LabelType = Literal["Polyline", "Detection"]
 
 TRUTH = "ground_truth"
 MARKS = "marks"
-RUN_KEY = "mdata_run"  # in the `info` of a field of predictions
+DRAFTS = "drafts"
+SUSPECTS, SUSPICION, BRIGHTENED = "suspects", "suspicion", "brightened"
+SCORING_PREFIX = "mdata_"  # of an evaluation's key. Such attributes of labels are never read back.
+_DERIVED = "mdata_derived"  # in the `info` of a field that can be worked out again, such as predictions
 
 _FIELDS = "fiftyone.core.fields."
+_KINDS: dict[type, str] = {str: "String", float: "Float", int: "Int", bool: "Boolean"}
 _PLAIN_FIELDS = {
     "original_path": ("String", "The image's path below the folder that it was imported from"),
     "image_id": ("Int", "The image's id in exports"),
@@ -26,6 +31,8 @@ _PLAIN_FIELDS = {
     "augmentation": ("String", "How the copy was made"),
     "clip": ("String", "The video that the frame came from"),
     "time_s": ("Float", "The frame's time in its video"),
+    DRAFT_PRIORITY: ("Float", "How much a model would learn from the image's labels"),
+    DECISIONS: ("String", "The suspects that were accepted or dismissed"),
     SOURCE_KEYS: ("String", "Other keys of the label file, kept for export"),
 }
 
@@ -64,10 +71,10 @@ _GEOMETRY_FIELDS = {
 }
 
 
-def labels_field(name: str, kind: LabelType, **settings: Any) -> Document:
+def labels_field(name: str, kind: LabelType, own: Iterable[tuple[str, str]] = (), **settings: Any) -> Document:
     nested, labels = f"{_FIELDS}EmbeddedDocumentField", "fiftyone.core.labels."
     plain = [("label", "String"), ("confidence", "Float"), ("index", "Int"), ("ignore", "Boolean")]
-    plain += [("outcome", "String")] if RUN_KEY in settings.get("info", {}) else []
+    plain += own
     attributes = [
         *_identity(),
         _field("attributes", "Dict", embedded_doc_type=f"{labels}Attribute", subfield=nested),
@@ -76,6 +83,20 @@ def labels_field(name: str, kind: LabelType, **settings: Any) -> Document:
     ]
     listed = _field(f"{kind.lower()}s", "List", embedded_doc_type=labels + kind, subfield=nested, fields=attributes)
     return _field(name, "EmbeddedDocument", embedded_doc_type=f"{labels}{kind}s", fields=[listed], **settings)
+
+
+def derived_labels(name: str, kind: LabelType, per_image: Iterable[Objects]) -> Document:
+    """Declared with the attributes that its objects have, so that the App can filter by them."""
+    example = next((objects.attributes[0] for objects in per_image if objects), {})
+    attributes = [(key, _KINDS[type(value)]) for key, value in example.items()]
+    return labels_field(name, kind, attributes, info={_DERIVED: True})
+
+
+def derived_value(name: str, values: Iterable[object]) -> Document:
+    kind = next(
+        (_KINDS[type(value)] for value in values if value is not None), "String" if name == BRIGHTENED else "Float"
+    )
+    return _field(name, kind, info={_DERIVED: True})
 
 
 def truth_type(declared: Iterable[Document]) -> LabelType | None:
@@ -99,6 +120,7 @@ def own_fields() -> list[Document]:
         _field("_dataset_id", "ObjectId"),
         labels_field(TRUTH, "Polyline"),
         labels_field(MARKS, "Polyline", description="Lines and points: kept for export, never trained on"),
+        labels_field(DRAFTS, "Polyline", description="Model-labelled: never trained on or scored until accepted"),
         *(_field(name, kind, description=text) for name, (kind, text) in _PLAIN_FIELDS.items()),
     ]
 
@@ -106,12 +128,12 @@ def own_fields() -> list[Document]:
 _OWN_NAMES = frozenset(field["name"] for field in own_fields())
 
 
-def run_fields(declared: Iterable[Document]) -> list[str]:
-    return [field["name"] for field in declared if RUN_KEY in (field.get("info") or {})]
+def derived_fields(declared: Iterable[Document]) -> list[str]:
+    return [field["name"] for field in declared if _DERIVED in (field.get("info") or {})]
 
 
 def users_fields(declared: Sequence[Document]) -> tuple[Document, ...]:
-    ours = _OWN_NAMES.union(run_fields(declared))
+    ours = _OWN_NAMES.union(derived_fields(declared))
     return tuple(sorted((field for field in declared if field["name"] not in ours), key=lambda field: field["name"]))
 
 
@@ -127,7 +149,7 @@ def dataset_record(dataset_id: ObjectId, name: str) -> Document:
         "persistent": True,
         "media_type": "image",
         "sample_fields": own_fields(),
-        "app_config": {"color_scheme": {"_id": ObjectId(), "color_by": "field", "opacity": 0.45, "fields": []}},
+        "app_config": {"color_scheme": {"_id": ObjectId(), "color_by": "value", "opacity": 0.5, "fields": []}},
         "active_label_schemas": [TRUTH],  # which switches on the App's editor
         "label_schemas": {TRUTH: editor_schema([], "Polyline")},
         **{key: [] for key in ("tags", "default_classes", "frame_fields", "saved_views", "workspaces")},

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from mdata.core.errors import MdataError
 from mdata.core.progress import Reporter
-from mdata.models import weights
+from mdata.models.config import ModelConfig
 from mdata.models.device import best_device
+from mdata.models.weights import Pretrained
 from mdata.store import mongod
 from mdata.store.connection import connect, database_errors, fiftyone_version
 from mdata.store.settings import database_settings
@@ -50,10 +51,11 @@ def _plain_fiftyone() -> Check:
 
 
 def _weights() -> Check:
-    if found := weights.find_weights():
-        return Check("weights", True, f"{weights.BACKBONE} at {found}")
-    cure = f"The first `mdata train` downloads it. {weights.OFFLINE_CURE}"
-    return Check("weights", True, f"{weights.BACKBONE} is not on this computer yet", cure)
+    weights = Pretrained.backbone(ModelConfig.backbone)
+    if found := weights.find():
+        return Check("weights", True, f"{weights.repository} at {found}")
+    cure = f"The first `mdata train` downloads it. {weights.offline_cure}"
+    return Check("weights", True, f"{weights.repository} is not on this computer yet", cure)
 
 
 def _project(root: Path, reporter: Reporter) -> Check:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -27,9 +26,10 @@ from mdata.runs import (
 )
 from mdata.scoring.evaluation import Evaluation, Spread
 from mdata.scoring.overlaps import Flags
-from mdata.scoring.report import render
+from mdata.scoring.report import write_report
 from mdata.scoring.resampling import MIN_FAMILIES
 from mdata.scoring.scores import Row, Scorer
+from mdata.scoring.sizing import size_errors
 from mdata.scoring.tables import tables
 from mdata.workflow.classes import renamed
 
@@ -94,6 +94,7 @@ class Scoring:
             folds=folds,
             over_folds=Spread.of([row.mask or row.box for row in folds]),
             sizes=scorer.by_size(),
+            size_errors=size_errors(self.samples, scorer.sure, scorer.classes) if "mask" in scorer.kinds else [],
             groups=scorer.by_images(self._groups(by)),
             simulated={effect: self._simulated(scorer, effect) for effect in under},
             seconds_per_image=float(np.mean([read_model_record(f).seconds_per_image for f in trained]))
@@ -145,8 +146,9 @@ class Scoring:
     def _save(self, evaluation: Evaluation, scorer: Scorer, trained: Sequence[Path], budget: float | None) -> None:
         run = self.run
         facts = {
-            "model": run.model,
+            "model": f"{run.model} ({run.size})" if trained else run.model,
             "budget" if trained else "from": run.budget,
+            **({"options": run.options} if run.options else {}),
             "started": run.started[:19].replace("T", " "),
             "scored": f"{datetime.now():%Y-%m-%d %H:%M:%S}, against the labels of that moment",
             "snapshot": run.snapshot,
@@ -154,39 +156,24 @@ class Scoring:
             "versions": ", ".join(f"{package} {version}" for package, version in run.versions.items()),
         }
         facts = facts if trained else {name: text for name, text in facts.items() if name not in ("snapshot", "seed")}
-        write_atomically(
-            evaluation.report, render(evaluation, scorer, {f.name: read_losses(f) for f in trained}, facts).encode()
-        )
+        write_report(evaluation, scorer, {folder.name: read_losses(folder) for folder in trained}, facts)
         for old in (self.folder / "tables").glob("*.csv"):
             old.unlink()
         for name, table in tables(evaluation).items():
-            write_atomically(self.folder / "tables" / f"{name}.csv", table.csv())
+            write_atomically(self.folder / "tables" / f"{name.replace(' ', '-')}.csv", table.csv())
         run.save_score(
             self.root, SavedScore(run.labels_digest(self.dataset), evaluation.operating_point.threshold, budget)
         )
 
 
-def latest_scorer(root: Path, name: str | None, dataset: Dataset) -> tuple[Run, Scorer] | None:
-    """The named run or else the latest, if there is one to show, by the rule that it was last scored by."""
-    shown = [
-        run for run in list_runs(root) if run.is_scored and any(id_ in dataset.by_id for id_ in run.splits[0].test_ids)
-    ]
-    if name is None and not shown:
-        return None
-    run = scored_run(root, name or shown[-1].name)
-    score = run.saved_score(root)
-    return run, Scoring(root, run, dataset, SILENT).scorer(
-        run.predictions(root), score.false_alarms_per_image if score else None
-    )
+def shown_runs(root: Path, name: str | None, dataset: Dataset) -> list[Run]:
+    """Those with scored images that are still labelled: the named one first, then from the latest back."""
+    labelled = {sample.id for sample in dataset.labelled_originals}
+    runs = [run for run in list_runs(root) if run.finished and not labelled.isdisjoint(run.splits[0].test_ids)]
+    return [*([scored_run(root, name)] if name else []), *(run for run in reversed(runs) if run.name != name)]
 
 
-def marked(scorer: Scorer) -> tuple[dict[str, Objects], dict[str, Objects]]:
-    """By sample id: the predictions, each with its `outcome`, and the objects that none of them hit."""
-    outcomes, unfound = iter(scorer.outcomes.predicted.tolist()), scorer.outcomes.unfound
-    predictions, missed, start = {}, {}, 0
-    for sample, found in zip(scorer.samples, scorer.predictions, strict=True):
-        predictions[sample.id] = replace(found, attributes=tuple({"outcome": next(outcomes)} for _ in found.labels))
-        own = unfound[start : (start := start + len(sample.objects or ()))]
-        if sample.objects and own.any():
-            missed[sample.id] = replace(sample.objects, ids=("",) * len(own))[own]
-    return predictions, missed
+def saved_scorer(root: Path, run: Run, dataset: Dataset) -> Scorer:
+    """By the rule that the run was last scored by."""
+    budget = score.false_alarms_per_image if (score := run.saved_score(root)) else None
+    return Scoring(root, run, dataset, SILENT).scorer(run.predictions(root), budget)

@@ -23,6 +23,7 @@ def count(samples: Sequence[Sample], classes: Iterable[str]) -> Counts:
         objects=labels.total(),
         ignored=sum(int(np.count_nonzero(objects.ignore)) for objects in labelled),
         classes={name: labels[name] for name in classes},
+        drafts=sum(len(sample.drafts or ()) for sample in samples),
     )
 
 

@@ -1,108 +1,98 @@
 """A training run: one model for each split, within one budget."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from mdata.augment.effects import check_effects
 from mdata.core.dataset import Dataset, Split
-from mdata.core.errors import MdataError, UsageError
+from mdata.core.files import held_alone
 from mdata.core.progress import Reporter
-from mdata.models.catalog import MODELS, choose_model
-from mdata.models.config import Budget, ModelConfig
-from mdata.models.device import best_device
-from mdata.models.splits import measure_pace, split_config, train_split
-from mdata.models.weights import provide_weights
+from mdata.curate.seen import marks
+from mdata.models.catalog import MODELS, choose_models
+from mdata.models.config import Budget
+from mdata.models.jobs import Job, measure_pace, train_split
+from mdata.models.workers import Workers, open_workers
 from mdata.runs import Run, is_trained, list_runs, new_name
 from mdata.snapshot import Snapshot
+from mdata.workflow.request import Request, about, check_inputs
+from mdata.workflow.starting import starting_weights
+from mdata.workflow.tuning import searched, with_tuned
 
-# With no budget given: this for the whole run, but no more than this for one model.
+# With no budget given, a small model gets this for its whole run, but no more than this for one split.
 _USUAL_MINUTES, _USUAL_MINUTES_EACH = 20, 5
 _OVERHEAD_S = 1.5  # building and saving one model
 
 
-@dataclass(frozen=True)
-class Request:
-    model: str | None
-    minutes: float | None
-    steps: int | None
-    epochs: int | None
-    name: str | None
-    seed: int
-    effects: tuple[str, ...]
-
-    def __post_init__(self) -> None:
-        given = [amount for amount in (self.minutes, self.steps, self.epochs) if amount is not None]
-        if len(given) > 1 or not all(0 < amount < math.inf for amount in given) or self.seed < 0:
-            raise UsageError("Give at most one of --minutes, --steps and --epochs, above 0, and a --seed of 0 or more.")
-        check_effects(self.effects, "--augment")
-        if self.model not in (None, *MODELS):
-            raise UsageError(f"There is no model {self.model!r}. Choose from {', '.join(MODELS)}.")
-
-    def describe(self, splits: int) -> str:
-        each = f"{self.steps} steps each" if self.steps else self.epochs and f"{self.epochs} epochs each"
-        on_the_fly = f", with {' and '.join(self.effects)} on the fly" if self.effects else ""
-        return (each or f"{self._minutes(splits):g} minutes") + on_the_fly
-
-    def budget(self, split: Split, splits: int, config: ModelConfig) -> Budget:
-        if self.epochs:
-            return Budget(steps=math.ceil(self.epochs * len(split.train_ids) / config.batch_size))
-        return Budget(steps=self.steps) if self.steps else Budget(seconds=60 * self._minutes(splits) / splits)
-
-    def _minutes(self, splits: int) -> float:
-        return self.minutes or min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * splits)
+def train(
+    snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], request: Request, ray: str | None, reporter: Reporter
+) -> Iterator[Run]:
+    """A finished run for each model that was asked for."""
+    check_inputs(dataset, splits, reporter)
+    request, seen = with_tuned(request, snapshot.root, dataset, splits)
+    models = choose_models(request.model, dataset.labelled_originals)
+    runs = []
+    for model in models:
+        name = f"{request.name}-{model}" if request.name and len(models) > 1 else request.name
+        own = _with_budget(replace(request, model=model, name=name), len(splits), len(models))
+        runs.append((own, _new_or_unfinished(snapshot, dataset, splits, own)))
+    plans = [(run, [_job(snapshot, dataset, run, split, own, seen, reporter) for split in splits]) for own, run in runs]
+    with open_workers(ray, reporter) as workers:
+        for run, jobs in plans:
+            with held_alone(run.folder(snapshot.root), f"The run {run.name}"):
+                _train(run, dataset, jobs, workers)
+    for run, _ in plans:
+        yield run.finish(snapshot.root)
 
 
-def train(snapshot: Snapshot, splits: Sequence[Split], request: Request, reporter: Reporter) -> Run:
-    root, dataset = snapshot.root, snapshot.load()
-    _check_inputs(dataset, splits, reporter)
-    model = choose_model(request.model, dataset.labelled_originals)
-    weights = provide_weights(reporter)
-    run = _new_or_unfinished(snapshot, dataset, splits, model, request)
-    folder = run.folder(root)
-    todo = [
-        (split, split_config(dataset, split, model, run.seed, request.effects))
-        for split in splits
-        if not is_trained(folder / split.name)
-    ]
-    if len(todo) < len(splits):
-        reporter.say(
-            f"Going on with the unfinished run {run.name}: {len(splits) - len(todo)} of {len(splits)} models are done."
-        )
-    budgets = [request.budget(split, len(splits), config) for split, config in todo]
-    if todo:
-        step_s, prediction_s = measure_pace(dataset, *todo[0], weights)
-        seconds = sum(_OVERHEAD_S + (budget.seconds or step_s * (budget.steps or 0)) for budget in budgets)
-        seconds += prediction_s * sum(len(split.test_ids) for split, _ in todo)
-        estimate = f"{seconds:.0f} seconds" if seconds < 100 else f"{seconds / 60:.0f} minutes"
-        what = todo[0][0].name if len(todo) == 1 else f"{len(todo)} folds"
-        reporter.say(f"Training {model} (small) for {what} on {best_device()}. This will take about {estimate}.")
-    run.save(root)
-    for (split, config), budget in zip(todo, budgets, strict=True):
-        steps = train_split(dataset, split, config, budget, weights, folder / split.name, reporter)
-        reporter.say(f"{split.name}: {steps} steps, {steps * config.batch_size / len(split.train_ids):.1f} epochs.")
-    return run.finish(root)
+def _with_budget(request: Request, splits: int, models: int) -> Request:
+    if request.has_budget:
+        return replace(request, minutes=request.minutes and request.minutes / models)
+    if request.size == "paper":
+        paper = MODELS[str(request.model)].paper
+        return replace(request, steps=paper.steps, epochs=paper.epochs)
+    return replace(request, minutes=min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * splits))
 
 
-def _check_inputs(dataset: Dataset, splits: Sequence[Split], reporter: Reporter) -> None:
-    for split in splits:
-        related = f"{split.left_out} images are left out of training as family or neighbours of those scored"
-        if not any((objects := dataset.by_id[id_].objects) and len(objects.targets) for id_ in split.train_ids):
-            why = f": {related}" if split.left_out else ". Run `mdata import` on more labelled images"
-            raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")
-        if split.left_out:
-            reporter.say(f"{split.name}: {related}.")
-    used = sorted({id_ for split in splits for id_ in (*split.train_ids, *split.test_ids)})
-    if missing := [path for id_ in used if not (path := dataset.by_id[id_].path).exists()]:
-        raise MdataError(
-            f"{len(missing)} images are missing, such as {missing[0]}. If they moved, run `mdata relink OLD NEW`."
-        )
+def _job(
+    snapshot: Snapshot, dataset: Dataset, run: Run, split: Split, request: Request, seen: set[str], reporter: Reporter
+) -> Job:
+    config = request.config(dataset, split, run.model)
+    weights, seen_before = starting_weights(request.weights, snapshot.root, dataset, split, config, reporter)
+    steps = math.ceil(request.epochs * len(split.train_ids) / config.batch_size) if request.epochs else request.steps
+    budget = Budget(steps, request.minutes and 60 * request.minutes / len(run.splits))
+    all_seen = marks(dataset, split.train_ids) | seen | seen_before
+    return Job(snapshot, split, config, budget, weights, run.folder(snapshot.root) / split.name, all_seen)
 
 
-def _new_or_unfinished(
-    snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], model: str, request: Request
-) -> Run:
-    wanted = Run.begin("", model, snapshot.id, dataset, request.seed, request.describe(len(splits)), splits)
+def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> None:
+    say, todo = workers.reporter.say, [job for job in jobs if not is_trained(job.folder)]
+    if len(todo) < len(jobs):
+        say(f"Going on with the unfinished run {run.name}: {len(jobs) - len(todo)} of {len(jobs)} models are done.")
+    if not todo:
+        return
+    turns = math.ceil(len(todo) / workers.at_once(len(todo)))
+    if seconds := todo[0].budget.seconds:  # models that train side by side can each have more of the time
+        todo = [replace(job, budget=Budget(seconds=seconds * len(todo) / turns)) for job in todo]
+    first, (step_s, prediction_s) = todo[0], measure_pace(todo[0])
+    each_s = _OVERHEAD_S + (first.budget.seconds or step_s * (first.budget.steps or 0))
+    each_s += prediction_s * len(first.split.test_ids)
+    what = first.split.name if len(todo) == 1 else f"{len(todo)} folds"
+    say(f"Training {run.model} ({run.size}) for {what} on {workers}. This will take {about(turns * each_s)}.")
+    run.save(first.snapshot.root)
+    if MODELS[run.model].searches:
+        todo = [searched(job, dataset, workers, turns / len(todo)) for job in todo]
+    for position, steps in workers.run(train_split, todo):
+        job = todo[position]
+        epochs = (steps - job.search_steps) * job.config.batch_size / len(job.split.train_ids)
+        search = f", after {job.search_steps} of them went to the search" if job.search_steps else ""
+        say(f"{job.split.name}: {steps} steps, {epochs:.1f} epochs{search}.")
+
+
+def _new_or_unfinished(snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], request: Request) -> Run:
+    each = f"{request.steps} steps each" if request.steps else request.epochs and f"{request.epochs} epochs each"
+    budget, model = each or f"{request.minutes:g} minutes", str(request.model)
+    wanted = Run.begin("", model, snapshot.id, dataset, request.seed, budget, splits)
+    wanted = replace(wanted, size=request.size, options=request.options)
     for run in list_runs(snapshot.root):
         if request.name in (None, run.name) and run == replace(wanted, name=run.name, started=run.started):
             return run

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load, save
 from torchvision.ops import roi_align
 
 from making import numbered, read, sample, scorer, write_scenes
@@ -11,20 +10,21 @@ from mdata.core.errors import MdataError
 from mdata.core.images import load_image
 from mdata.core.objects import Shape
 from mdata.core.progress import SILENT
-from mdata.models import weights
-from mdata.models.backbone import Backbone
 from mdata.models.batches import Batches
-from mdata.models.boxes import anchor_grid, assign, focal_loss
-from mdata.models.catalog import MODELS, choose_model
-from mdata.models.config import Budget, fit_config
+from mdata.models.boxes import anchor_grid, assign
+from mdata.models.building import build, encode_model, load_model
+from mdata.models.catalog import MODELS, choose_models, fit_config
+from mdata.models.config import Budget
 from mdata.models.dense import dense_loss
 from mdata.models.detector import Target
 from mdata.models.prediction import predict
 from mdata.models.regions import align, mask_targets
-from mdata.models.training import build, train_steps
+from mdata.models.schedule import Schedule
+from mdata.models.training import Training
+from mdata.models.weights import WEIGHTS_VARIABLE, Pretrained
 
 CLASSES = ["rock", "marker"]
-CPU = torch.device("cpu")
+RESNET = Pretrained.backbone("resnet18")
 
 
 @pytest.fixture(scope="module")
@@ -32,104 +32,111 @@ def scenes(tmp_path_factory):
     return numbered(read("labelme", write_scenes(tmp_path_factory.mktemp("scenes"), 4)))
 
 
-def predictions(model, config, scenes):
-    return [predict(model, config, load_image(s.path), s.width, s.height) for s in scenes]
+def small(name, samples, **settings):
+    return fit_config(name, "small", CLASSES, samples, 0, settings)
+
+
+def predictions(model, scenes):
+    return [predict(model, load_image(s.path), s.width, s.height) for s in scenes]
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_overfits_a_tiny_set_and_survives_saving(scenes, name):
-    config = fit_config(name, CLASSES, scenes, seed=0)
-    model = build(config, weights.provide_weights(SILENT))
-    assert len(list(train_steps(model, config, scenes, Budget(steps=90)))) == 90
-    found = predictions(model, config, scenes)
-    assert scorer(scenes, found, CLASSES).overall("mask" if model.draws_outlines else "box").ap50 > 0.85
-    loaded = build(config, None)
-    loaded.load_state_dict(load(save({key: tensor.contiguous() for key, tensor in model.state_dict().items()})))
-    assert predictions(loaded, config, scenes)[0].digest() == found[0].digest()
+def test_the_small_size_overfits_a_tiny_set(scenes, name):
+    model = Training(build(small(name, scenes), RESNET.provide(SILENT)), scenes, Budget(steps=70)).run()
+    assert (
+        scorer(scenes, predictions(model, scenes), CLASSES).overall("mask" if model.draws_outlines else "box").ap50
+        > 0.85
+    )
 
 
+@pytest.mark.parametrize("size", ["small", "paper"])
 @pytest.mark.parametrize("name", MODELS)
-def test_empty_and_ignored_images_train(scenes, name):
-    config = fit_config(name, CLASSES, scenes, seed=0)
+def test_trains_on_full_empty_and_ignored_images_and_survives_saving(scenes, tmp_path, name, size):
+    settings = {"batch_size": 1, "batch_parts": 1, "tile_px": (96, 64), "max_objects": 5}
+    model = build(fit_config(name, size, CLASSES, scenes, 0, settings))
+    before = {key: tensor.clone() for key, tensor in model.backbone.stages[-1].named_parameters()}
     ignored = [Shape("__ignore__", (0, 0, 160, 120), ignore=True)]
-    for shapes in ([], ignored):
-        empty, model = [sample("empty", shapes, (160, 120), scenes[0].path)], build(config, None)
-        (*_, (_, losses)) = train_steps(model, config, empty, Budget(steps=2))
-        assert np.isfinite(list(losses.values())).all()
-        assert len(predictions(model, config, empty)[0]) <= config.max_objects
+    images = [scenes[0], *(sample("empty", shapes, (160, 120), scenes[0].path) for shapes in ([], ignored))]
+    training = Training(model, images, Budget(steps=3))
+    training.run()
+    assert np.isfinite([list(losses.values()) for losses in training.losses]).all()
+    assert any(not torch.equal(tensor, before[key]) for key, tensor in model.backbone.stages[-1].named_parameters())
+    (tmp_path / "model.safetensors").write_bytes(encode_model(model, []))
+    loaded = load_model(tmp_path / "model.safetensors")
+    assert all(torch.equal(tensor, loaded.state_dict()[key]) for key, tensor in model.state_dict().items())
+    assert predictions(loaded, scenes[:1])[0].digest() == predictions(model, scenes[:1])[0].digest()
+
+
+@pytest.mark.parametrize("drops", [(), (0.4, 0.7), (0.8, 0.9)])
+def test_a_timed_schedule_is_that_of_its_steps_and_keeps_to_its_time(scenes, drops):
+    def rates(budget):
+        schedule, taken = Schedule(small("yolov3", scenes, drops=drops), budget), []
+        while not schedule.is_over:
+            taken.append(schedule.rate())
+            schedule.advance(0.1)
+        return taken
+
+    timed = rates(Budget(seconds=30))
+    assert 296 <= len(timed) <= 300 and timed == rates(Budget(steps=len(timed)))
+    assert timed[0] < max(timed) > 50 * timed[-1] > 0
 
 
 def test_tiles_keep_labels_on_their_pixels(scenes):
-    batches = Batches(scenes, fit_config("mask-rcnn", CLASSES, scenes, 0), masks=True, upside_down=True)
-    pixels, targets = next(iter(batches))
+    batches = Batches(scenes, small("mask-rcnn", scenes), masks=True)
+    pixels, targets = batches[0]
     for image, target in zip(pixels.float(), targets, strict=True):
         markers = target.classes == 1
         red = ((image[0] - image[1]) > 90).float()[None, None]
-        seen = align(red, 1, [target.boxes[markers]], 24)[..., 0] > 0.5
+        seen = align([red], 1, target.boxes[markers], 0 * target.classes[markers], 24)[..., 0] > 0.5
         wanted = mask_targets(target.masks[markers], target.mask_frames[markers], target.boxes[markers], 24) > 0.5
         assert (seen & wanted).sum() / (seen | wanted).sum() > 0.85
 
 
-def test_align_is_roi_align():
-    features, boxes = (
-        torch.randn(2, 5, 12, 16),
-        [torch.tensor([[9.0, 7, 70, 50]]), torch.tensor([[20.0, 30, 99, 80], [0, 0, 128, 96]])],
-    )
-    expected = roi_align(features, boxes, 6, 1 / 8, sampling_ratio=1, aligned=True)
-    assert torch.allclose(align(features, 8, boxes, 6).permute(0, 3, 1, 2), expected, atol=1e-5)
-
-
-def test_folding_the_norms_keeps_the_pretrained_features():
-    import timm
-
-    resnet = timm.create_model(weights.BACKBONE, features_only=True).eval()
-    resnet.load_state_dict(load(weights.provide_weights(SILENT).read_bytes()), strict=False)
-    backbone, pixels = Backbone(weights.provide_weights(SILENT)), torch.rand(1, 3, 64, 64) * 255
-    assert torch.allclose(backbone(pixels)[-1], resnet((pixels - backbone.mean) / backbone.spread)[-1], atol=1e-3)
-
-
-def test_focal_loss_is_the_papers():
-    logits, wanted = torch.tensor([2.0, -1.0]), torch.tensor([1.0, 0.0])
-    right = torch.tensor([2.0, 1.0]).sigmoid()
-    assert torch.allclose(focal_loss(logits, wanted, 1, 0), -right.log())
-    assert torch.allclose(focal_loss(logits, wanted, 0.75, 2), -0.75 * (1 - right) ** 2 * right.log())
+def test_align_is_roi_align_on_the_map_that_suits_each_box():
+    maps, images = [torch.randn(2, 5, 24, 32), torch.randn(2, 5, 12, 16)], torch.tensor([0, 1, 1])
+    boxes = torch.tensor([[9.0, 7, 30, 29], [20, 30, 49, 50], [0, 0, 128, 96]])
+    for row, level in enumerate([0, 0, 1]):
+        region = torch.cat([images[row, None], boxes[row]])[None]
+        expected = roi_align(maps[level], region, 6, 1 / (4 << level), sampling_ratio=1, aligned=True)[0]
+        assert torch.allclose(align(maps, 4, boxes, images, 6)[row].permute(2, 0, 1), expected, atol=1e-5)
 
 
 def test_tiny_and_thin_objects_get_anchors_and_ignore_regions_no_loss():
-    anchors = anchor_grid(64, 64, (((16, 16),), ((32, 32),), ((64, 64),)), CPU)
+    anchors = anchor_grid([torch.zeros(1, 1, n, n) for n in (8, 4, 2)], (((16, 16),), ((32, 32),), ((64, 64),)))
     assert set(assign(anchors, torch.tensor([[7.0, 7, 9, 9], [2, 40, 62, 42]]))[1].tolist()) == {0, 1}
     none, boxes = torch.zeros(0, 4), anchors.boxes(torch.zeros(1, len(anchors.centres), 4))
 
     def objectness(regions):
         target = Target(none, torch.zeros(0, dtype=torch.long), regions, none, none)
-        return dense_loss(anchors, boxes, torch.zeros(boxes.shape[:2]), [target], 1, 0).objectness
+        return dense_loss(anchors, boxes, torch.zeros(*boxes.shape[:2], 1), [target], 1, 0).score
 
     assert objectness(torch.tensor([[-99.0, -99, 99, 99]])) == 0 < objectness(none)
 
 
 def test_small_objects_in_large_photos_get_a_larger_input_and_tiles():
     nuts = [sample("a", [Shape("rock", (0, 0, 40, 40))], (2592, 1944))]
-    config = fit_config("yolov3-focal", CLASSES, nuts, 0)
+    config = small("yolov3-focal", nuts)
     assert (config.longest_side_px, config.tile_px) == (736, (320, 320))
 
 
 def test_the_model_follows_the_labels(scenes):
     boxes = [sample("a", [Shape("rock", (0, 0, 9, 9))])]
-    assert (choose_model(None, scenes), choose_model(None, boxes)) == ("mask-rcnn", "yolov3-focal")
+    assert choose_models(None, scenes) + choose_models(None, boxes) == ["mask-rcnn", "yolov3-focal"]
+    assert set(MODELS) - set(choose_models("all", boxes)) == {"mask-rcnn"}
     with pytest.raises(MdataError, match="yolov3-focal"):
-        choose_model("mask-rcnn", boxes)
+        choose_models("mask-rcnn", boxes)
 
 
-def test_weights_from_a_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv(weights.WEIGHTS_VARIABLE, str(tmp_path))
+def test_weights_from_a_folder(scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv(WEIGHTS_VARIABLE, str(tmp_path))
     with pytest.raises(MdataError, match="Without a network"):
-        weights.provide_weights(SILENT)
-    (tmp_path / f"{weights.BACKBONE}.safetensors").write_bytes(b"half a download")
+        RESNET.provide(SILENT)
+    (tmp_path / RESNET.file_name).write_bytes(b"half a download")
     with pytest.raises(MdataError, match="damaged"):
-        Backbone(weights.provide_weights(SILENT))
+        build(small("yolov3", scenes), RESNET.provide(SILENT))
 
 
 def test_effects_on_the_fly_spoil_about_half_the_tiles(scenes):
-    config = replace(fit_config("yolov3-focal", CLASSES, scenes, 0), effects=("low-light",), batch_size=40)
-    pixels, _ = next(iter(Batches(scenes, config, masks=False, upside_down=False)))
+    config = replace(small("yolov3-focal", scenes), effects=("low-light",), batch_size=40)
+    pixels, _ = Batches(scenes, config, masks=False)[0]
     assert 10 < (pixels.float().mean(dim=(1, 2, 3)) < 90).sum() < 30

@@ -4,10 +4,10 @@ import pytest
 from making import sample, scorer
 from mdata.core.errors import MdataError
 from mdata.core.objects import NO_OBJECTS, Objects, Shape
+from mdata.pages.table import Table
 from mdata.scoring.comparison import NO_EVIDENCE, difference
 from mdata.scoring.operating import choose_threshold
 from mdata.scoring.outcomes import Outcomes, measures
-from mdata.scoring.tables import Table
 
 CLASSES = ["nut", "rod"]
 

@@ -85,7 +85,7 @@ def test_corrected_labels_make_a_score_stale_until_it_is_scored_again(imported, 
     assert imported.evaluate(predictions=saved(tmp_path, perfect[1:])).box.ap < 1
     dataset = fo.load_dataset(imported.dataset_name)
     assert (
-        dataset.count("missed_theirs_1.polylines"),
+        dataset.sum("mdata_theirs_1_fn"),
         dataset.count_values("predictions_theirs_1.polylines.outcome"),
     ) == (1, {"hit": 17})
     assert (imported.stats().runs, len(imported.history())) == ({"theirs-1": "finished"}, 2)
@@ -93,7 +93,7 @@ def test_corrected_labels_make_a_score_stale_until_it_is_scored_again(imported, 
     imported.import_("labelme", photos), imported.rename_class("rock", "ore")
     assert "stale: labels have changed" in imported.stats().runs["theirs-1"]
     assert imported.evaluate().box.ap == 1
-    assert (imported.stats().runs, dataset.count("missed_theirs_1.polylines")) == ({"theirs-1": "finished"}, 0)
+    assert (imported.stats().runs, dataset.sum("mdata_theirs_1_fn")) == ({"theirs-1": "finished"}, 0)
 
 
 def test_by_fold_tag_and_field(imported, perfect, tmp_path, fo):

@@ -1,10 +1,17 @@
 import json
+import shutil
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 import mdata
 from making import Listener, write_scenes
-from mdata.runs import list_runs
+from mdata.curate.splits import fold_splits, search_split
+from mdata.models import jobs
+from mdata.models.catalog import MODELS
+from mdata.models.device import enough_memory
+from mdata.runs import list_runs, read_model_record
 
 
 def sizes(project):
@@ -67,3 +74,99 @@ def test_runs_with_and_without_copies_compare_under_simulated_dust(imported):
     assert "Simulated conditions" in result.report.read_text(encoding="utf-8")
     conditions = [d.condition for d in imported.compare("without", "with", under=["dust"]).differences]
     assert conditions[:2] == ["as photographed", "simulated dust 0.25"]
+
+
+def weights_of(result, split="fold-0"):
+    return load_file(result.report.parent / split / "model.safetensors")
+
+
+def assert_same_weights(first, second):
+    assert all(torch.equal(tensor, weights_of(second)[name]) for name, tensor in weights_of(first).items())
+
+
+def steps_of(result):
+    return read_model_record(result.report.parent / "fold-0").steps
+
+
+@pytest.mark.parametrize("model", ["mask-rcnn", "yolov3-pso"])
+def test_the_steps_that_a_timed_run_records_repeat_it(imported, model):
+    imported.kfold(3)
+    timed = imported.train(model=model, fold=0, minutes=0.02)
+    assert_same_weights(timed, imported.train(model=model, fold=0, steps=steps_of(timed)))
+
+
+def test_a_model_goes_on_from_its_checkpoint_as_if_there_had_been_no_break(imported, monkeypatch):
+    class Impatient(mdata.Reporter):
+        def track(self, items, description, total=None):
+            for item in items:
+                if description.startswith("Training") and item == 50:
+                    raise KeyboardInterrupt
+                yield item
+
+    imported.kfold(3)
+    unbroken = imported.train(fold=0, steps=4)
+    monkeypatch.setattr(jobs, "CHECKPOINT_EVERY_S", 0)
+    with pytest.raises(KeyboardInterrupt):
+        mdata.Project(imported.root, Impatient()).train(fold=0, steps=4)
+    imported.reporter = listener = Listener()
+    assert_same_weights(unbroken, imported.train(fold=0, steps=4))
+    assert "fold-0 goes on from step 3." in listener.heard
+
+
+def test_all_trains_the_models_that_the_labels_allow_and_ranks_them(imported):
+    imported.kfold(3)
+    ranking = imported.train(model="all", fold=0, steps=1)
+    assert {run.model for run in ranking.runs} == set(MODELS)
+    assert ranking.box.ap == max(run.box.ap for run in ranking.runs)
+
+
+def test_weights_start_a_run_only_if_they_never_saw_what_it_is_scored_on(imported, photos, tmp_path):
+    imported.kfold(2)
+    first = imported.train(steps=1, name="first")
+    again = imported.train(fold=1, steps=1, weights="first", settings={"learning_rate": 1e-12})
+    name = "box_head.1.weight"
+    assert torch.allclose(weights_of(again, "fold-1")[name], weights_of(first, "fold-1")[name])
+    copied = shutil.copy(first.report.parent / "fold-0/model.safetensors", tmp_path)
+    with pytest.raises(mdata.MdataError, match="has seen images"):
+        imported.train(fold=1, steps=1, weights=copied)
+    (tmp_path / "other").mkdir()
+    other = mdata.Project(tmp_path / "other")
+    other.import_("labelme", shutil.copytree(photos, tmp_path / "same-photos")), other.kfold(2, seed=1)
+    with pytest.raises(mdata.MdataError, match="has seen images"):
+        other.train(steps=1, weights=copied)
+    with pytest.raises(mdata.MdataError, match="does not fit"):
+        other.train(final=True, steps=1, weights=copied, settings={"backbone": "resnet50"})
+
+
+def test_a_search_resumes_keeps_to_its_split_and_hands_on_its_settings(imported):
+    imported.kfold(3)
+    tuned = imported.tune("swarm", model="yolov3", steps=1, trials=2)
+    imported.reporter = listener = Listener()
+    longer = imported.tune("swarm", model="yolov3", steps=1, trials=3)
+    assert (longer.study, longer.trials, longer.best <= tuned.best <= tuned.usual) == (tuned.study, 3, True)
+    assert sum(message.startswith("Trial") for message in listener.heard) == 1
+    config = read_model_record(imported.train(fold=0, steps=1, tuned=tuned.study).report.parent / "fold-0").config
+    assert config["model"] == "yolov3" and longer.settings.items() <= config.items()
+    with pytest.raises(mdata.MdataError, match="searched on images that fold-1 is scored on"):
+        imported.train(steps=1, tuned=tuned.study)
+    dataset = imported.dataset()
+    outer = fold_splits(dataset, 0)[0]
+    inner = search_split(dataset, outer, 0)
+    assert sorted(inner.train_ids + inner.test_ids) == sorted(outer.train_ids)
+
+
+def test_the_grid_has_a_heat_map(imported):
+    tuned = imported.tune("grid", model="yolov3-focal", final=True, steps=1, trials=2)
+    assert "AP50 by alpha and gamma" in tuned.report.read_text(encoding="utf-8")
+
+
+def test_wrong_settings_divergence_and_a_full_memory_get_a_message(imported):
+    for settings, words in [
+        ({"learning_rat": 1}, "no setting 'learning_rat'"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"learning_rate": 1e6, "optimizer": "adamw", "warm_up_steps": 1}, "diverged"),
+    ]:
+        with pytest.raises(mdata.MdataError, match=words):
+            imported.train(model="retinanet", final=True, steps=20, settings=settings)
+    with pytest.raises(mdata.MdataError, match="memory is full"), enough_memory():
+        torch.empty(1 << 50)

@@ -28,6 +28,8 @@ class Chart:
     lines: list[Line]
     joined: bool
     dots: bool
+    width: int = WIDTH
+    height: int = HEIGHT
 
 
 def chart(

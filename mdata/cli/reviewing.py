@@ -1,0 +1,134 @@
+"""The commands that show labels and mend them."""
+
+import sys
+import time
+import webbrowser
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from mdata.cli.field import Side, Threshold
+from mdata.cli.summaries import LISTED, many, unread
+from mdata.cli.terminal import Json, open_project, show, table
+from mdata.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from mdata.workflow import results
+
+_RECORD_EVERY_S = 300
+
+
+def app(
+    run: Annotated[str | None, Option(help="The run whose predictions to show.", show_default="the latest")] = None,
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="On this computer.", show_default="5151 or the next free")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open a browser.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Review labels, predictions, suspects and drafts in the FiftyOne App."""
+    project = open_project()
+    from mdata.workflow.annotating import has_desktop
+
+    with project.app(run, port=port) as address, suppress(KeyboardInterrupt):
+        lines = [f"The App is at {address}. Press Ctrl-C to stop it."]
+        # With no desktop, Python would start a text browser in this terminal.
+        if browser and not (has_desktop() and webbrowser.open(address)):
+            place = address.removeprefix("http://")
+            lines.append(f"There is no browser here. From another computer: ssh -L {place}:{place} THIS-COMPUTER")
+        show({"url": address}, as_json, lambda _: lines)
+        sys.stdout.flush()
+        while True:
+            time.sleep(_RECORD_EVERY_S)
+            project.record()
+
+
+def review(
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="By default the latest.")] = None,
+    accept: Annotated[
+        list[str] | None, Option(metavar="ID", help="Apply this fix. Repeatable. `drafts` is all drafts.")
+    ] = None,
+    dismiss: Annotated[list[str] | None, Option(metavar="ID", help="Never suggest this again. Likewise.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the labels that are probably wrong. They are easier to judge in `mdata app`."""
+    if accept and dismiss:
+        raise UsageError("Give --accept or --dismiss, one at a time.")
+    project = open_project()
+    if ids := accept or dismiss:
+        drafted = (
+            [sample.id for sample in project.dataset().samples if sample.drafts is not None] if "drafts" in ids else []
+        )
+        ids = [id_ for id_ in ids if id_ != "drafts"] + drafted
+        show(
+            (project.accept if accept else project.dismiss)(ids),
+            as_json,
+            lambda own: [f"{own} `mdata restore` undoes it."],
+        )
+    else:
+        show(project.suspects(run), as_json, _suspects)
+
+
+def annotate(
+    selection: Annotated[str | None, Argument(metavar="[VIEW or TAG]", help="By default every original.")] = None,
+    out: Annotated[Path | None, Option(help="Only write the working copy, here, for later or for a colleague.")] = None,
+    merge: Annotated[Path | None, Option(help="Take back such a folder.")] = None,
+    prefer: Annotated[
+        Literal["file", "store"] | None, Option(help="With --merge: who wins where both changed.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Edit labels in labelme, on a working copy, and merge the changes."""
+    if (selection or out) if merge else prefer:
+        raise UsageError("--merge takes a folder and --prefer, and nothing else; --prefer needs --merge.")
+    project = open_project()
+    result = project.merge_annotations(merge, prefer=prefer) if merge else project.annotate(selection, out=out)
+    show(result, as_json, _annotated)
+    raise Exit(1 if result.problems else 0)
+
+
+def prelabel(
+    run: Annotated[str | None, Option(help="A run, or an ONNX file.", show_default="the latest --final run")] = None,
+    pretrained: Annotated[bool, Option("--pretrained", help="Find people, with no training.")] = False,
+    sam: Annotated[bool, Option("--sam", help="Outline every rock of unlabelled images, and labelled boxes.")] = False,
+    label: Annotated[str, Option(help="With --sam: the class of the rocks.")] = "rock",
+    limit: Annotated[int | None, Option(min=1, help="Only this many images, the most informative.")] = None,
+    threshold: Threshold = None,
+    side: Side = None,
+    as_json: Json = False,
+) -> None:
+    """Draft labels for unlabelled images. Drafts neither train nor score until they are accepted."""
+    result = open_project().prelabel(
+        run=run, pretrained=pretrained, sam=sam, label=label, limit=limit, threshold=threshold, side=side
+    )
+    show(result, as_json, _drafted)
+
+
+def _suspects(result: "results.Suspects") -> Iterator[str]:
+    kinds = "".join(f"; {count:,} {kind}" for kind, count in Counter(own.kind for own in result.suspects).most_common())
+    yield f"{result.run} disagrees with the labels in {many(len(result.suspects), 'place')}{kinds}."
+    if result.suspects:
+        rows = [(own.id, own.suspicion, own.image, own.what) for own in result.suspects[:LISTED]]
+        yield from table(("id", "suspicion", "image", "what"), rows)
+        yield "Next: mdata app, and its view `review: suspect labels`"
+
+
+def _annotated(result: "results.Annotated") -> Iterator[str]:
+    if not result.merged:
+        yield f"Wrote {many(result.lent, 'image')} to {result.folder}. Edit them in labelme, on any computer."
+        yield 'With a desktop and `pip install ".[labelme]"`, `mdata annotate` opens it itself.'
+        yield f'Next: mdata annotate --merge "{result.folder}"'
+        return
+    counts = ", ".join(f"{getattr(result, name):,} {name}" for name in ("added", "removed", "redrawn", "relabelled"))
+    yield f"Changed {result.images:,} of {many(result.lent, 'image')}. Objects: {counts}."
+    yield from unread("Not merged", result.problems)
+    yield f'Next: mdata annotate --merge "{result.folder}"' if result.problems else "Next: mdata evaluate"
+
+
+def _drafted(result: "results.Drafted") -> Iterator[str]:
+    yield f"Drafted {many(result.objects, 'object')} in {many(result.images, 'image')}. They are model-labelled."
+    yield "Next: mdata app, and its view `review: drafts`; or mdata annotate"

@@ -1,0 +1,129 @@
+"""The commands that train."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from mdata.cli import summaries
+from mdata.cli.terminal import AllowLeaks, Json, Seed, listed, open_project, show
+from mdata.core.errors import UsageError
+
+_MODELS = "yolov3, yolov3-focal, yolov3-dense, yolov3-pso, retinanet, mask-rcnn"
+
+Size = Annotated[Literal["small", "paper"], Option(help="small suits a CPU; paper is as published, for a GPU.")]
+Holdout = Annotated[str | None, Option(help="Score on the images with this tag, such as val. Needs no folds.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A setting, such as learning_rate=5e-4. Repeatable.")
+]
+Ray = Annotated[
+    str | None, Option(metavar="[ADDRESS]", help="Spread the work over a Ray cluster; with no address, a local one.")
+]
+
+
+def train(
+    model: Annotated[str | None, Option(help=f"{_MODELS}, or all.", show_default="chosen from the labels")] = None,
+    size: Size = "small",
+    fold: Annotated[int | None, Option(help="Only this fold, from 0.")] = None,
+    holdout: Holdout = None,
+    final: Annotated[bool, Option("--final", help="Train on everything. Gives no score.")] = False,
+    minutes: Annotated[
+        float | None, Option(help="Training time for the whole command.", show_default="5 a fold, 20 at most")
+    ] = None,
+    steps: Annotated[int | None, Option(help="Steps for each model.")] = None,
+    epochs: Annotated[int | None, Option(help="Epochs for each model.")] = None,
+    name: Annotated[str | None, Option(help="A name for the run.")] = None,
+    copies: Annotated[bool, Option(help="Train on the stored copies too.")] = True,
+    augment: Annotated[str, Option(help="Effects for half the training images, on the fly: dust,low-light.")] = "",
+    weights: Annotated[Path | None, Option(help="Start from this file, this earlier run, or coco.")] = None,
+    tuned: Annotated[str | None, Option(metavar="STUDY", help="Use the settings that `mdata tune` found.")] = None,
+    settings: Settings = None,
+    ray: Ray = None,
+    allow_leaks: AllowLeaks = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Train a detector for each fold. It is scored on the originals that it never saw."""
+    result = open_project().train(
+        model=model,
+        size=size,
+        fold=fold,
+        holdout=holdout,
+        final=final,
+        minutes=minutes,
+        steps=steps,
+        epochs=epochs,
+        name=name,
+        seed=seed,
+        copies=copies,
+        augment=listed(augment),
+        weights=weights,
+        tuned=tuned,
+        settings=_parsed(settings),
+        ray=ray,
+        allow_leaks=allow_leaks,
+    )
+    from mdata.workflow.results import FinalRun, Ranking
+
+    describers: dict[type, Any] = {FinalRun: summaries.final, Ranking: summaries.ranked}
+    show(result, as_json, describers.get(type(result), summaries.evaluated))
+
+
+def tune(
+    search: Annotated[
+        Literal["swarm", "random", "grid"],
+        Argument(help="swarm or random search the rate, its schedule and the momentum; grid, the focal loss."),
+    ] = "swarm",
+    model: Annotated[str | None, Option(help=f"{_MODELS}.", show_default="chosen from the labels")] = None,
+    size: Size = "small",
+    fold: Annotated[int | None, Option(help="Search within what this fold trains on.", show_default="0")] = None,
+    holdout: Holdout = None,
+    final: Annotated[bool, Option("--final", help="Search within everything, for `train --final`.")] = False,
+    minutes: Annotated[float | None, Option(help="Time for the whole search.", show_default="10")] = None,
+    steps: Annotated[int | None, Option(help="Steps for each trial.")] = None,
+    trials: Annotated[int | None, Option(min=1, max=10_000, help="How many at most.")] = None,
+    settings: Settings = None,
+    ray: Ray = None,
+    allow_leaks: AllowLeaks = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Search for better settings. It never sees the images that will be scored."""
+    result = open_project().tune(
+        search,
+        model=model,
+        size=size,
+        fold=fold,
+        holdout=holdout,
+        final=final,
+        minutes=minutes,
+        steps=steps,
+        trials=trials,
+        seed=seed,
+        settings=_parsed(settings),
+        ray=ray,
+        allow_leaks=allow_leaks,
+    )
+    show(result, as_json, summaries.tuned)
+
+
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """typer has no option whose value may be left out."""
+    following = [*arguments[1:], "-"]
+    return [
+        "--ray=local" if argument == "--ray" and after.startswith("-") else argument
+        for argument, after in zip(arguments, following, strict=False)
+    ]
+
+
+def _parsed(written: list[str] | None) -> dict[str, Any]:
+    settings = {}
+    for name, equals, text in (entry.partition("=") for entry in written or ()):
+        if not equals:
+            raise UsageError(f"--set takes NAME=VALUE, such as learning_rate=5e-4; {name!r} has no value.")
+        try:
+            settings[name.replace("-", "_")] = json.loads(text.lower())
+        except ValueError:
+            settings[name.replace("-", "_")] = text
+    return settings

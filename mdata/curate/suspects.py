@@ -1,0 +1,176 @@
+"""Labels that held-out predictions disagree with, ranked by how seldom the model is wrong in that way."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdata.core.geometry import areas_px2, box_ious
+from mdata.core.ids import stable_id
+from mdata.core.objects import NO_OBJECTS, Floats, Objects
+from mdata.scoring.scores import Scorer
+
+MISSING, WRONG_CLASS, LOOSE, SPURIOUS, MERGED, SPLIT = KINDS = (
+    "missing",
+    "wrong class",
+    "loose",
+    "spurious",
+    "two as one",
+    "one as two",
+)
+
+_LEAST_SUSPICION = 0.05
+_SAME = 0.5  # IoU from which two shapes are one object
+_SNUG = 0.7  # and from which an outline is not worth redrawing
+_INSIDE, _FILLED = 0.75, 0.6  # each part lies this much within the whole, and together they fill this much of it
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """Accepting it takes `removed` from the image's labels and adds `added`."""
+
+    sample_id: str
+    kind: str
+    suspicion: float  # 0 to 1; a rank, and no probability
+    removed: Objects
+    added: Objects
+
+    @property
+    def box_xyxy(self) -> Floats:
+        boxes = np.concatenate([self.removed.boxes_xyxy, self.added.boxes_xyxy])
+        return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+
+    @property
+    def id(self) -> str:
+        return stable_id(self.sample_id, self.kind, self.removed.ids, self.added.digest())
+
+    @property
+    def caption(self) -> str:
+        if self.kind == WRONG_CLASS:
+            return f"{self.removed.labels[0]} should be {self.added.labels[0]}"
+        return f"{(self.removed or self.added).labels[0]}: {self.kind}"
+
+
+def find_suspects(scorer: Scorer) -> list[Suspect]:
+    """The most suspect first. No label or prediction is part of two."""
+    evidence, suspects = _Evidence(scorer), []
+    used_labels, used_predictions = set[int](), set[int]()
+    for suspicion, kind, labels, predictions in sorted(evidence.candidates(), key=lambda own: -own[0]):
+        if (
+            suspicion >= _LEAST_SUSPICION
+            and used_labels.isdisjoint(labels)
+            and used_predictions.isdisjoint(predictions)
+        ):
+            used_labels.update(labels)
+            used_predictions.update(predictions, *map(evidence.twins, predictions))
+            suspects.append(evidence.suspect(kind, suspicion, labels, predictions))
+    return suspects
+
+
+_Candidate = tuple[float, str, Sequence[int], Sequence[int]]  # suspicion, kind, rows of labels, rows of predictions
+
+
+class _Evidence:
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.pairs = scorer, scorer.main.overlaps
+        pairs, self.truth = self.pairs, [sample.objects or NO_OBJECTS for sample in scorer.samples]
+        self.label_starts, self.prediction_starts = (
+            np.cumsum([0, *map(len, side)]) for side in (self.truth, scorer.predictions)
+        )
+        self.trust = _trust(scorer)
+        self.areas = [areas_px2(Objects.joined(side)) for side in (self.truth, scorer.predictions)]
+        self.about_label, self.about_prediction = defaultdict(list), defaultdict(list)
+        for guess, label, iou in zip(
+            pairs.guesses.tolist(), pairs.objects.tolist(), pairs.amounts.tolist(), strict=True
+        ):
+            self.about_label[label].append((guess, iou))
+            self.about_prediction[guess].append((label, iou))
+        self.best_iou = np.zeros(len(self.trust))  # of each prediction, with any label or ignore region
+        np.maximum.at(self.best_iou, pairs.guesses, pairs.amounts)
+        # How much the model agrees with each label, just as it is drawn.
+        self.support, fit = np.zeros(len(pairs.is_target)), np.clip((pairs.amounts - 0.4) / (_SNUG - 0.4), 0, 1)
+        np.maximum.at(self.support, pairs.objects, self.trust[pairs.guesses] * fit * pairs.same_class)
+
+    def candidates(self) -> Iterator[_Candidate]:
+        pairs = self.pairs
+        seen = np.zeros(len(self.support))
+        np.maximum.at(seen, pairs.objects, pairs.predicted.scores[pairs.guesses])
+        unseen = pairs.is_target & (seen == 0)
+        for label in np.flatnonzero(pairs.is_target).tolist():
+            yield from self._about(label)
+        for number in np.unique(pairs.truth.classes[unseen]).tolist():
+            own = pairs.is_target & (pairs.truth.classes == number)
+            rarity = 1 - (unseen[own].sum() + 1) / (own.sum() + 2)
+            yield from ((0.5 * rarity**10, SPURIOUS, [label], []) for label in np.flatnonzero(unseen & own).tolist())
+        for guess in np.flatnonzero((self.best_iou < _SNUG) & (self.trust > _LEAST_SUSPICION)).tolist():
+            touched = self.about_prediction[guess]
+            if self.best_iou[guess] < 0.3:
+                yield self.trust[guess] * (1 - 2 * self.best_iou[guess]), MISSING, [], [guess]
+            alike = [
+                (label, iou) for label, iou in touched if self._same_class(label, guess) and pairs.is_target[label]
+            ]
+            if parts := _parts(self.areas[1][guess], alike, self.areas[0]):
+                yield self.trust[guess] * (1 - self.support[parts].max()) ** 2, SPLIT, parts, [guess]
+
+    def _about(self, label: int) -> Iterator[_Candidate]:
+        doubt, alike = 1 - self.support[label], []
+        for guess, iou in self.about_label[label]:
+            if iou < self.best_iou[guess]:  # it is about another label
+                continue
+            if not self._same_class(label, guess):
+                if iou >= _SAME:
+                    yield self.trust[guess] * doubt**2, WRONG_CLASS, [label], [guess]
+            elif iou < _SNUG:
+                alike.append((guess, iou))
+                ratio = self.areas[0][label] / max(self.areas[1][guess], 1e-9)
+                yield self.trust[guess] * doubt * min(ratio, 1 / max(ratio, 1e-9)) ** 0.5, LOOSE, [label], [guess]
+        sure = sorted((pair for pair in alike if self.trust[pair[0]] > 0.3), key=lambda pair: -self.trust[pair[0]])
+        if parts := _parts(self.areas[0][label], sure, self.areas[1]):
+            yield self.trust[parts].mean() * doubt**2, MERGED, [label], parts
+
+    def _same_class(self, label: int, guess: int) -> bool:
+        return bool(self.pairs.truth.classes[label] == self.pairs.predicted.classes[guess])
+
+    def twins(self, guess: int) -> list[int]:
+        """The predictions of the same object under other classes."""
+        image, boxes = self.pairs.predicted.images[guess], self.pairs.predicted.boxes_xyxy
+        start, end = self.prediction_starts[image : image + 2]
+        return (start + np.flatnonzero(box_ious(boxes[guess, None], boxes[start:end])[0] > _SAME)).tolist()
+
+    def suspect(self, kind: str, suspicion: float, labels: Sequence[int], predictions: Sequence[int]) -> Suspect:
+        image = self.pairs.truth.images[labels[0]] if labels else self.pairs.predicted.images[predictions[0]]
+        removed = self.truth[image][np.array(labels, dtype=int) - self.label_starts[image]]
+        added = self.scorer.predictions[image][np.array(predictions, dtype=int) - self.prediction_starts[image]]
+        if kind == WRONG_CLASS:
+            added = replace(removed, labels=added.labels)
+        elif kind == LOOSE and removed.outlines[0] and not added.outlines[0]:  # a box must not replace an outline
+            old, new = (own.boxes_xyxy.reshape(2, 2) for own in (removed, added))
+            stretch = (new[1] - new[0]) / (old[1] - old[0])
+            added = replace(
+                added, outlines=(tuple((ring - old[0]) * stretch + new[0] for ring in removed.outlines[0]),)
+            )
+        return Suspect(self.scorer.samples[image].id, kind, float(suspicion), removed, added)
+
+
+def _trust(scorer: Scorer) -> Floats:
+    """For each prediction: how often those of its class that are as sure, or surer, hit a label."""
+    predicted, hit = scorer.main.overlaps.predicted, scorer.main.hit[0] >= 0
+    trust = np.zeros(len(hit))
+    for number in np.unique(predicted.classes).tolist():
+        rows = np.flatnonzero(predicted.classes == number)
+        rows = rows[np.argsort(-predicted.scores[rows])]
+        precision = (hit[rows].cumsum() + 1) / (np.arange(len(rows)) + 3)
+        trust[rows] = np.maximum.accumulate(precision[::-1])[::-1] * predicted.scores[rows] ** 0.5
+    return trust
+
+
+def _parts(whole_area: float, touching: Sequence[tuple[int, float]], areas: Floats) -> list[int]:
+    """Those of `touching` (row, IoU) that lie within the whole, if there are several and they fill it."""
+    parts, filled = [], 0.0
+    for row, iou in touching:
+        shared = iou * (whole_area + areas[row]) / (1 + iou)
+        if shared > _INSIDE * areas[row] and filled + shared < 1.1 * whole_area:
+            parts.append(row)
+            filled += shared
+    return parts if len(parts) > 1 and filled > _FILLED * whole_area else []

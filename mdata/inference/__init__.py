@@ -1,0 +1,1 @@
+"""Running a detector on new photos and video. Nothing here imports torch."""

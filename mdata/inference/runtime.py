@@ -1,0 +1,69 @@
+"""Runs a detector's ONNX file with OpenVINO."""
+
+import re
+import sys
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mdata.core.errors import MdataError
+from mdata.core.files import check_format
+from mdata.core.images import Pixels
+from mdata.inference.network import Card, Detections, padded
+
+IMAGE, THRESHOLD = "image", "threshold"
+OUTPUTS = ["boxes", "classes", "scores", "masks"]
+CARD_KEY = "mdata"
+
+_LAYERS = re.compile(r"backbone|links|neck|head|tower|taps|coarse")  # in the names of nodes that work on features
+
+
+def _openvino() -> Any:
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # without it, OpenVINO reports nothing
+    import openvino.opset13
+
+    return openvino
+
+
+class OnnxNetwork:
+    def __init__(self, file: Path, **changes: Any) -> None:
+        """`changes` replace fields of the file's card."""
+        self._ov = _openvino()
+        self._core = self._ov.Core()
+        try:
+            self._graph = self._core.read_model(file.read_bytes())
+            written = msgspec.json.decode(self._graph.get_rt_info(["framework", CARD_KEY]).astype(str), type=dict)
+            check_format(written.get("format"), Card.format, file)
+            self.card = replace(msgspec.convert(written, Card), **changes)
+        except (RuntimeError, msgspec.DecodeError) as error:
+            raise MdataError(f"{file} is damaged, or was not written by `mdata export onnx`.") from error
+        if self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == self._ov.Type.bf16:
+            self._narrow_layers()
+        self._request = lru_cache(maxsize=8)(self._compile)
+
+    def detect(self, pixels: Pixels) -> Detections:
+        whole = padded(pixels)
+        return Detections(*self._request(whole.shape, self.card.threshold).infer([whole], share_inputs=True).to_tuple())
+
+    def _compile(self, shape: tuple[int, ...], threshold: float) -> Any:
+        graph = self._graph.clone()
+        default = next(node for node in graph.get_ops() if THRESHOLD in node.output(0).get_names())
+        default.output(0).replace(self._ov.op.Constant(np.array(threshold, np.float32)).output(0))
+        graph.reshape(list(shape))
+        as_written = {"INFERENCE_PRECISION_HINT": self._ov.Type.dynamic}
+        return self._core.compile_model(graph, "CPU", as_written).create_infer_request()
+
+    def _narrow_layers(self) -> None:
+        """Only the layers. OpenVINO would narrow the boxes too, and bfloat16 cannot tell pixel 300 from 301."""
+        types = self._ov.Type
+        for node in self._graph.get_ordered_ops():
+            wanted = types.bf16 if _LAYERS.search(node.get_friendly_name()) else types.f32
+            for port in node.inputs():
+                source = port.get_source_output()
+                if source.get_element_type() in (types.f32, types.bf16) and source.get_element_type() != wanted:
+                    port.replace_source_output(self._ov.opset13.convert(source, wanted).output(0))
+            node.validate_and_infer_types()

@@ -1,0 +1,100 @@
+"""Photos that are much larger than those a network learned from are searched in overlapping tiles."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from mdata.core.geometry import from_region, moved, regions_of
+from mdata.core.images import Pixels, load_image, shrunk
+from mdata.core.objects import Floats, Objects, Shape, outline_box
+from mdata.inference.network import Network, find
+
+_SAME_VIEW = 2.0  # a photo up to this many times the usual side is taken for the usual view, with more pixels
+_OVERLAP = 0.25  # of a tile, at least
+_EDGE = 0.015  # of a tile: an object that comes this near a seam may be cut by it
+_AGREEMENT = 0.4  # IoU, within what two tiles both see, of two pieces of one object
+
+
+@dataclass(frozen=True)
+class Finder:
+    network: Network
+    side_px: int | None = None  # what photos are shrunk to; None follows the network's training
+
+    def side_for(self, width: int, height: int) -> int:
+        card, side = self.network.card, max(width, height)
+        if self.side_px or side <= _SAME_VIEW * card.photo_side_px:
+            return self.side_px or card.longest_side_px
+        return round(side * min(1, card.longest_side_px / card.photo_side_px))
+
+    def is_tiled(self, width: int, height: int) -> bool:
+        return min(self.side_for(width, height), max(width, height)) > self.network.card.longest_side_px
+
+    def load(self, path: Path, width: int, height: int) -> Pixels:
+        return load_image(path, self.side_for(width, height))
+
+    def __call__(self, pixels: Pixels, width: int, height: int) -> Objects:
+        """The objects of a `width` x `height` photo, which `pixels` show at its full size or at `side_for`."""
+        pixels, card = shrunk(pixels, self.side_for(width, height)), self.network.card
+        if not self.is_tiled(width, height):
+            return find(self.network, pixels, width, height)
+        tiles = tile_windows(pixels.shape[1], len(pixels), min(card.longest_side_px, card.photo_side_px))
+        pieces = [
+            moved(find(self.network, pixels[y0:y1, x0:x1], x1 - x0, y1 - y0), (1, 1), (x0, y0))
+            for x0, y0, x1, y1 in tiles.astype(int).tolist()
+        ]
+        return moved(join_seams(pieces, tiles), (width / pixels.shape[1], height / len(pixels)), (0, 0))
+
+
+def tile_windows(width: int, height: int, side: int) -> Floats:
+    """(tiles, 4) boxes of one size that cover the picture."""
+
+    def starts(length: int) -> Floats:
+        spare = max(length - side, 0)
+        return np.linspace(0, spare, 1 + math.ceil(spare / (side * (1 - _OVERLAP)))).round()
+
+    return np.array(
+        [(x, y, x + min(side, width), y + min(side, height)) for y in starts(height) for x in starts(width)]
+    )
+
+
+def join_seams(per_tile: list[Objects], tiles: Floats) -> Objects:
+    """Pieces from two tiles are one object if they agree within what both tiles see.
+
+    An object that some tile saw whole is taken from there. Else its pieces are joined.
+    """
+    pieces = Objects.joined(per_tile)
+    windows = tiles[np.repeat(np.arange(len(tiles)), [len(own) for own in per_tile])]
+    is_seam = windows != [0, 0, *tiles[:, 2:].max(axis=0)]
+    is_cut = (is_seam & (abs(pieces.boxes_xyxy - windows) < _EDGE * (tiles[0, 2:]).max())).any(axis=1)
+    regions, labels = regions_of(pieces), np.array(pieces.labels)
+    first, second = shapely.STRtree(regions).query(regions, "intersects")
+    rivals = (first < second) & (labels[first] == labels[second]) & (windows[first] != windows[second]).any(axis=1)
+    first, second = first[rivals], second[rivals]
+    both_see = shapely.intersection(shapely.box(*windows[first].T), shapely.box(*windows[second].T))
+    own, other = shapely.intersection(regions[first], both_see), shapely.intersection(regions[second], both_see)
+    agree = shapely.area(shapely.intersection(own, other)) > _AGREEMENT * shapely.area(shapely.union(own, other))
+    shapes, joined = list(pieces), []
+    for rows in _groups(len(pieces), first[agree].tolist(), second[agree].tolist()):
+        best = shapes[min(rows, key=lambda row: (is_cut[row], -pieces.scores[row]))]
+        joined.append(_united(best, regions[rows]) if is_cut[rows].all() else best)
+    found = Objects.of(joined)
+    return found[np.argsort(-found.scores)]
+
+
+def _united(best: Shape, regions: np.ndarray) -> Shape:
+    outline = from_region(shapely.union_all(regions))
+    return best._replace(box_xyxy=outline_box(outline), outline=best.outline and outline) if outline else best
+
+
+def _groups(count: int, first: list[int], second: list[int]) -> list[list[int]]:
+    from scipy.sparse import coo_array, csgraph
+
+    _, numbers = csgraph.connected_components(coo_array((np.ones(len(first)), (first, second)), (count, count)))
+    groups = defaultdict(list)
+    for row, number in enumerate(numbers.tolist()):
+        groups[number].append(row)
+    return list(groups.values())

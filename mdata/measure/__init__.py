@@ -1,0 +1,1 @@
+"""Rock sizes and clearance, from outlines and boxes."""

@@ -1,0 +1,1 @@
+"""The operators that mdata adds to the FiftyOne App."""

@@ -1,0 +1,32 @@
+"""FiftyOne's SDK, which takes seconds to import, for the few things that need it."""
+
+import logging
+import os
+from typing import Any
+
+from mdata.core.errors import MdataError
+from mdata.core.progress import SILENT
+from mdata.store.service import local_port
+from mdata.store.settings import database_settings
+
+
+def import_fiftyone() -> Any:
+    settings = database_settings()
+    os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
+    if not settings.uri:  # left to itself, FiftyOne joins any database service of the user, on whatever folder
+        os.environ["FIFTYONE_PRIVATE_DATABASE_PORT"] = str(local_port(settings.folder, SILENT))
+    import fiftyone
+
+    logging.getLogger("fiftyone").setLevel(logging.WARNING)
+    return fiftyone
+
+
+def ids_in_view(dataset_name: str, view_name: str) -> list[str]:
+    """The images of a saved view. Its name may lack the group: `missed objects` for `review: missed objects`."""
+    dataset = import_fiftyone().load_dataset(dataset_name, reload=True)
+    names = dataset.list_saved_views()
+    if not (fitting := [name for name in names if view_name in (name, name.partition(": ")[2])]):
+        views = f"The views are: {', '.join(names)}." if names else "`mdata app` and `mdata audit` save views."
+        raise MdataError(f"There is no tag and no saved view {view_name!r}. {views}")
+    view = dataset.load_saved_view(view_name if view_name in fitting else fitting[0])
+    return view.values("sample_id" if view._is_generated else "id")

@@ -1,0 +1,78 @@
+"""What the user asks of a training or a search, and the jobs that follow from it."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mdata.augment.effects import check_effects
+from mdata.core.dataset import Dataset, Split
+from mdata.core.errors import MdataError, UsageError
+from mdata.core.progress import Reporter
+from mdata.curate.splits import has_targets
+from mdata.models.catalog import MODELS, fit_config
+from mdata.models.config import ModelConfig, Size
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str | None
+    size: Size
+    minutes: float | None
+    steps: int | None
+    epochs: int | None = None
+    name: str | None = None
+    seed: int = 0
+    effects: tuple[str, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    weights: str | Path | None = None
+    tuned: str | None = None
+
+    def __post_init__(self) -> None:
+        given = [amount for amount in (self.minutes, self.steps, self.epochs) if amount is not None]
+        if len(given) > 1 or not all(0 < amount < math.inf for amount in given) or not 0 <= self.seed < 2**32:
+            raise UsageError("Give at most one of --minutes, --steps and --epochs, above 0, and a --seed of 0 or more.")
+        check_effects(self.effects, "--augment")
+        if self.model not in (None, "all", *MODELS):
+            raise UsageError(f"There is no model {self.model!r}. Choose from {', '.join(MODELS)}, or all.")
+        if self.size not in ("small", "paper"):
+            raise UsageError(f"There is no size {self.size!r}. Choose small or paper.")
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.minutes or self.steps or self.epochs)
+
+    @property
+    def options(self) -> str:
+        named = {"augment": ",".join(self.effects), "weights": self.weights, "tuned": self.tuned}
+        settings = (f"--set {name}={json.dumps(value, separators=(',', ':'))}" for name, value in self.settings.items())
+        return " ".join([*(f"--{name} {value}" for name, value in named.items() if value), *settings])
+
+    def config(self, dataset: Dataset, split: Split, model: str) -> ModelConfig:
+        """Fitted to the split's training images alone."""
+        training = [dataset.by_id[id_] for id_ in split.train_ids]
+        config = fit_config(model, self.size, list(dataset.classes), training, self.seed, self.settings)
+        return replace(config, effects=self.effects)
+
+
+def check_inputs(dataset: Dataset, splits: Sequence[Split], reporter: Reporter) -> None:
+    for split in splits:
+        related = f"{split.left_out} images are left out of training as family or neighbours of those scored"
+        if not has_targets(dataset, split.train_ids):
+            why = f": {related}" if split.left_out else ". Run `mdata import` on more labelled images"
+            raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")
+        if split.left_out:
+            reporter.say(f"{split.name}: {related}.")
+    used = sorted({id_ for split in splits for id_ in (*split.train_ids, *split.test_ids)})
+    if missing := [path for id_ in used if not (path := dataset.by_id[id_].path).exists()]:
+        raise MdataError(
+            f"{len(missing)} images are missing, such as {missing[0]}. If they moved, run `mdata relink OLD NEW`."
+        )
+
+
+def about(seconds: float) -> str:
+    units = (("days", 86400), ("hours", 3600), ("minutes", 60))
+    name, length = next((unit for unit in units if seconds > 1.7 * unit[1]), ("seconds", 1))
+    return f"about {seconds / length:.0f} {name}"

@@ -1,0 +1,87 @@
+"""New photos and video, run through a detector one picture at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from mdata.converters.folder import Folder
+from mdata.converters.reading import Problem
+from mdata.converters.video import VIDEO_SUFFIXES, VideoError, read_frames
+from mdata.core.errors import MdataError
+from mdata.core.files import WORK_FOLDER
+from mdata.core.ids import stable_id
+from mdata.core.images import ImageError, Pixels, read_header
+from mdata.core.parallel import map_threads
+from mdata.core.progress import Reporter
+from mdata.core.sample import Sample
+from mdata.inference.tiling import Finder
+
+
+class Sources:
+    """A file or a folder. What cannot be read is noted in `problems`, and the rest goes on."""
+
+    def __init__(self, path: str | Path, reporter: Reporter) -> None:
+        self.path, self.reporter = Path(path).expanduser().resolve(), reporter
+        if not self.path.exists():
+            raise MdataError(f"{path} does not exist.")
+        self._folder = Folder(self.path)
+        self.images = [Path(file) for file in self._folder.images]
+        self.videos = [Path(file) for file in self._folder.with_suffix(*VIDEO_SUFFIXES)]
+        self.problems: list[Problem] = []
+        self._told_of_tiles = False
+        if not self.images and not self.videos:
+            raise MdataError(f"There is no photo or video in {path}.")
+
+    def name_of(self, file: Path) -> str:
+        return self._folder.name_of(str(file))
+
+    def photos(self, finder: Finder) -> Iterator[tuple[Sample, Pixels]]:
+        """Each with what was found in it, and its pixels at the size at which it was searched."""
+
+        def load(path: Path) -> tuple[Sample, Pixels] | Problem:
+            try:
+                width, height = read_header(path)[:2]
+                sample = Sample(path, self.name_of(path), width, height, id=stable_id(str(path)))
+                return sample, finder.load(path, width, height)
+            except ImageError as error:
+                return Problem(path, None, error.cause, rejected=True)
+
+        for loaded in self.reporter.track(map_threads(load, self.images), "Predicting", len(self.images)):
+            if isinstance(loaded, Problem):
+                self.problems.append(loaded)
+            else:
+                yield self._searched(finder, *loaded)
+
+    def frames(self, video: Path, finder: Finder, per_second: float | None) -> Iterator[tuple[Sample, Pixels]]:
+        name = self.name_of(video)
+        try:
+            for time_s, pixels in self.reporter.track(read_frames(video, per_second), name):
+                frame = Sample(video, name, pixels.shape[1], len(pixels), clip=name, time_s=time_s)
+                yield self._searched(finder, frame, pixels)
+        except VideoError as error:
+            self.problems.append(Problem(video, None, str(error), rejected=True))
+
+    def everything(self, finder: Finder, per_second: float | None = None) -> Iterator[Sample]:
+        for stream in [self.photos(finder), *(self.frames(video, finder, per_second) for video in self.videos)]:
+            yield from (sample for sample, _ in stream)
+
+    def _searched(self, finder: Finder, sample: Sample, pixels: Pixels) -> tuple[Sample, Pixels]:
+        if not self._told_of_tiles and not finder.side_px and finder.is_tiled(sample.width, sample.height):
+            self._told_of_tiles, card = True, finder.network.card
+            self.reporter.say(
+                f"{sample.name} is far larger than the {card.photo_side_px}-pixel photos that the model learned from, "
+                "so it is searched in tiles. If it shows the same view with more pixels, "
+                f"add `--side {card.longest_side_px}`."
+            )
+        return replace(sample, objects=finder(pixels, sample.width, sample.height)), pixels
+
+
+def output_folder(root: Path, out: str | Path | None, kind: str) -> Path:
+    """An empty folder, so that nothing is ever written over: the user's choice, or the next of its kind."""
+    if out is None:
+        parent = root / WORK_FOLDER / kind
+        folder = next(folder for n in count(1) if not (folder := parent / str(n)).exists())
+    elif (folder := Path(out).expanduser().resolve()).exists() and (folder.is_file() or any(folder.iterdir())):
+        raise MdataError(f"{folder} is not an empty folder. Give --out a new one.")
+    return folder

@@ -1,0 +1,133 @@
+"""The units of work: one split's model, and one trial. A job needs a snapshot and folders, and nothing of the store."""
+
+import math
+import statistics
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mdata.core.dataset import Dataset, Split
+from mdata.core.errors import MdataError
+from mdata.core.images import load_image
+from mdata.core.objects import Objects
+from mdata.core.progress import Reporter
+from mdata.core.sample import Sample
+from mdata.models.batches import Batches, decoded_images
+from mdata.models.building import build, encode_model
+from mdata.models.config import Budget, ModelConfig
+from mdata.models.detector import Detector
+from mdata.models.prediction import predict
+from mdata.models.training import DivergedError, Training, batch_losses
+from mdata.runs import ModelRecord, save_model, save_predictions
+from mdata.scoring.scores import Scorer
+from mdata.snapshot import Snapshot
+
+CHECKPOINT_EVERY_S = 60.0
+_CHECKPOINT = "checkpoint.pt"
+_JUDGING_SHARE = 0.15  # of a trial's steps: how many batches its loss is measured on
+
+
+@dataclass(frozen=True)
+class Job:
+    snapshot: Snapshot
+    split: Split
+    config: ModelConfig
+    budget: Budget
+    weights: Path | None  # to start from
+    folder: Path
+    seen: frozenset[str] = frozenset()  # marks of all that the model will have seen
+    search_steps: int = 0  # spent before it, on finding its settings
+
+    def samples(self, ids: Iterable[str]) -> list[Sample]:
+        dataset = _loaded(self.snapshot)
+        return [dataset.by_id[id_] for id_ in ids]
+
+    def training(self) -> Training:
+        return Training(build(self.config, self.weights), self.samples(self.split.train_ids), self.budget)
+
+
+@lru_cache(maxsize=1)
+def _loaded(snapshot: Snapshot) -> Dataset:
+    if not snapshot.root.is_dir():
+        raise MdataError(f"A worker cannot see {snapshot.root}. Share the project and its images at the same paths.")
+    return snapshot.load()
+
+
+def free_memory() -> None:
+    _loaded.cache_clear()
+    decoded_images.cache_clear()
+
+
+def train_split(job: Job, reporter: Reporter) -> int:
+    """Fill the job's folder with the model, its losses and its held-out predictions. Returns the steps taken."""
+    training, checkpoint, name = job.training(), job.folder / _CHECKPOINT, job.split.name
+    if checkpoint.exists():
+        training.resume(checkpoint)
+        reporter.say(f"{name} goes on from step {training.schedule.done}.")
+
+    def percent_done() -> Iterator[int]:
+        shown, saved = 0, time.perf_counter()
+        for progress in training.steps():
+            if time.perf_counter() - saved > CHECKPOINT_EVERY_S:
+                training.save(checkpoint)
+                saved = time.perf_counter()
+            yield from range(shown, shown := max(shown, int(100 * progress)))
+
+    for _ in reporter.track(percent_done(), f"Training {name}", 100):
+        pass
+    started, test = time.perf_counter(), reporter.track(job.samples(job.split.test_ids), f"Predicting {name}")
+    predictions = dict(zip(job.split.test_ids, _predictions(training.model, test), strict=True))
+    seconds_per_image = (time.perf_counter() - started) / max(len(predictions), 1)
+    record = ModelRecord(asdict(job.config), job.search_steps + len(training.losses), seconds_per_image)
+    save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
+    save_predictions(job.folder, predictions)
+    checkpoint.unlink(missing_ok=True)
+    return record.steps
+
+
+def trial_loss(job: Job, _: Reporter) -> float:
+    """On tiles of the held-out images that are the same for every trial; NaN if the training diverged."""
+    try:
+        model = job.training().run().eval()
+    except DivergedError:
+        return math.nan
+    batches = Batches(job.samples(job.split.test_ids), replace(job.config, effects=()), masks=model.draws_outlines)
+    count = math.ceil(_JUDGING_SHARE * (job.budget.steps or 1) * job.config.batch_parts)
+    with torch.no_grad():
+        return statistics.fmean(float(sum(batch_losses(model, *batches[n]).values())) for n in range(count))
+
+
+def trial_ap50(job: Job, _: Reporter) -> float:
+    """On at most as many held-out images as the trial has steps; NaN if the training diverged."""
+    try:
+        model = job.training().run()
+    except DivergedError:
+        return math.nan
+    samples = job.samples(job.split.test_ids)
+    samples = samples[:: math.ceil(len(samples) / (job.budget.steps or 1))]
+    scorer = Scorer(samples, list(_predictions(model, samples)), job.config.classes, np.zeros(len(samples), int))
+    return score.ap50 if (score := scorer.overall(scorer.kinds[-1])) else 0.0
+
+
+def measure_pace(job: Job, seconds: float = 0.5) -> tuple[float, float]:
+    """Seconds for a training step and for one prediction, from a few of each on a model that is thrown away."""
+    config = replace(job.config, batch_size=job.config.batch_size // job.config.batch_parts, batch_parts=1)
+    training, times = replace(job, config=config, budget=Budget(steps=1000)).training(), []
+    for _ in training.steps():
+        times.append(training.schedule.spent_s)  # the first step, which warms up, is never among the differences
+        if len(times) > 1 and times[-1] - times[0] > seconds:
+            break
+    samples = job.samples(job.split.train_ids[:1] * 2)
+    first, second = (time.perf_counter() for _ in _predictions(training.model, samples))
+    return job.config.batch_parts * statistics.median(b - a for a, b in pairwise(times)), second - first
+
+
+def _predictions(model: Detector, samples: Iterable[Sample]) -> Iterator[Objects]:
+    for sample in samples:
+        yield predict(model, load_image(sample.path, model.config.longest_side_px), sample.width, sample.height)

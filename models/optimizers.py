@@ -1,0 +1,80 @@
+"""The papers' SGD, AdamW, and Muon, which learns several times as much from each minute."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import SGD, AdamW, Optimizer
+
+from mdata.models.detector import Detector
+from mdata.models.device import best_device
+
+# Muon takes the layers with this many outputs. Fewer are outputs of the network; more cost more than a step's passes.
+_MUON_OUTPUTS = range(32, 257)
+_MUON_RATE = 0.8  # the size of an update's elements, as a share of the learning rate
+_PRETRAINED_SHARE = 0.4  # of the rate, for a backbone that has less to learn
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+
+
+class Muon(Optimizer):
+    """Momentum, with each layer's update made orthogonal (Jordan et al., 2024).
+
+    torch's own takes no convolutions, and computes in bfloat16 even where that is emulated.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], momentum: float) -> None:
+        """The parameters of a group have one shape, and are worked on as one batch of matrices."""
+        super().__init__(groups, {"lr": 0.0, "momentum": momentum})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        dtype = torch.bfloat16 if best_device().bfloat16 else torch.float32
+        for group in self.param_groups:
+            if parameters := [parameter for parameter in group["params"] if parameter.grad is not None]:
+                directions = [self._direction(parameter, group["momentum"]).to(dtype) for parameter in parameters]
+                for parameter, update in zip(parameters, _orthogonal(torch.stack(directions)), strict=True):
+                    weights, rate = parameter.movedim(1, -1), group["lr"] * _MUON_RATE * max(update.shape) ** 0.5
+                    weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
+                        update.reshape(weights.shape), alpha=rate
+                    )
+
+    def _direction(self, parameter: Any, momentum: float) -> Tensor:
+        """Nesterov's, as (outputs, inputs). Channels go last, which is how they lie in memory."""
+        state = self.state[parameter]
+        if not state:
+            state["average"] = torch.zeros_like(parameter)
+        average = state["average"].lerp_(parameter.grad, 1 - momentum)
+        return parameter.grad.lerp(average, momentum).movedim(1, -1).flatten(1)
+
+
+def _orthogonal(matrices: Tensor) -> Tensor:
+    """A batch of them, each with its singular values brought near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonal(matrices.mT).mT
+    first, second, third = _NEWTON_SCHULZ
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(5):
+        gram = matrices @ matrices.mT
+        matrices = torch.baddbmm(
+            matrices, torch.baddbmm(gram, gram, gram, beta=second, alpha=third), matrices, beta=first
+        )
+    return matrices
+
+
+def make_optimizers(model: Detector) -> list[Optimizer]:
+    """Each group's rate is set at every step, to its `share` of the schedule's."""
+    config, by_kind = model.config, defaultdict(list)
+    for name, parameter in (pair for pair in model.named_parameters() if pair[1].requires_grad):
+        gentle = config.optimizer != "sgd" and config.pretrained and name.startswith("backbone.")
+        orthogonal = config.optimizer == "muon" and parameter.ndim > 1 and len(parameter) in _MUON_OUTPUTS
+        decay = config.weight_decay * (parameter.ndim > 1)
+        by_kind[parameter.shape if orthogonal else None, _PRETRAINED_SHARE if gentle else 1, decay].append(parameter)
+    plain: list[dict[str, Any]] = []
+    matrices: list[dict[str, Any]] = []
+    for (shape, share, decay), parameters in by_kind.items():
+        (matrices if shape else plain).append({"params": parameters, "share": share, "weight_decay": decay})
+    if config.optimizer == "sgd":
+        return [SGD(plain, momentum=config.momentum)]
+    adamw = AdamW(plain, betas=(config.momentum, 0.99), fused=True)
+    return [adamw, Muon(matrices, config.momentum)] if matrices else [adamw]

@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+
+import mdata
+from making import labels_of, run_mdata, scene, write_image, write_labelme, write_scenes
+from mdata.core.geometry import outline_iou
+from mdata.core.objects import outline_box
+
+
+def kinds(project, run=None):
+    return {own.image: own.kind for own in project.suspects(run).suspects}
+
+
+def test_each_kind_of_fault_is_found_and_accepting_mends_it(faulty):
+    faults = ["missing", "wrong class", "loose", "spurious", "two as one", "one as two"]
+    assert kinds(faulty) == {f"{number}.jpg": kind for number, kind in enumerate(faults)}
+    before = {sample.name: sample.objects.ids for sample in faulty.dataset().samples}
+    assert faulty.accept([own.id for own in faulty.suspects().suspects]).suspects == 6
+    assert faulty.evaluate("right").mask.ap == pytest.approx(1)
+    after = {sample.name: sample.objects.ids for sample in faulty.dataset().samples}
+    assert (after["1.jpg"], after["2.jpg"], kinds(faulty)) == (before["1.jpg"], before["2.jpg"], {})
+    faulty.restore()
+    assert len(kinds(faulty)) == 6
+
+
+def test_a_dismissal_lasts_across_runs_until_it_is_restored(faulty, tmp_path):
+    first = json.loads(run_mdata(faulty.root, "review", "--json").stdout)["suspects"][0]
+    assert "Dismissed suspects: 1" in run_mdata(faulty.root, "review", "--dismiss", first["id"]).stdout
+    faulty.evaluate(predictions=tmp_path / "results.json", name="later")
+    assert first["image"] not in kinds(faulty, "later")
+    with pytest.raises(mdata.MdataError, match="no open suspect"):
+        faulty.accept([first["id"]])
+    faulty.restore()
+    assert first["image"] in kinds(faulty, "later")
+
+
+def test_a_fix_never_overwrites_an_edit_made_since(faulty, fo):
+    suspect = next(own for own in faulty.suspects().suspects if own.kind == "loose")
+    sample = fo.load_dataset(faulty.dataset_name, reload=True).match({"original_path": suspect.image}).first()
+    sample.ground_truth.polylines[-1].label = "boulder"
+    sample.save()
+    assert (faulty.accept([suspect.id]).outdated, labels_of(faulty)[suspect.image][-1]) == (1, "boulder")
+
+
+def test_drafts_count_only_once_all_of_an_image_are_decided(project, trained, tmp_path):
+    for seed in (60, 61, 62):
+        write_image(tmp_path / f"new/{seed}.jpg", scene(seed)[0])
+    project.import_("images", tmp_path / "new")
+    drafted = project.prelabel(run=trained.export_onnx(tmp_path / "model.onnx").file, limit=2)
+    assert (drafted.images, drafted.objects, project.stats().drafts, project.stats().objects) == (2, 6, 6, 0)
+    first, second = (sample for sample in project.dataset().samples if sample.drafts)
+    project.accept(first.drafts.ids[:2])
+    assert project.dataset().labelled_originals == ()
+    project.dismiss([first.drafts.ids[2], second.id])
+    (labelled,) = project.dataset().labelled_originals
+    assert labelled.objects.attributes == ({"model_labelled": "mask-rcnn"},) * 2
+    assert (project.stats().drafts, project.stats().unlabelled) == (0, 2)
+    project.restore()
+    assert project.stats().drafts == 6
+
+
+def test_sam_turns_boxes_into_outlines(project, tmp_path):
+    pytest.importorskip("transformers")
+
+    shapes, photos = scene(0)[1], write_scenes(tmp_path / "photos", 1)
+    boxes = [s | {"shape_type": "rectangle", "points": np.reshape(outline_box((np.array(s["points"]),)), (2, 2)).tolist()} for s in shapes]
+    write_labelme(photos / "0.json", boxes, image=False)
+    project.import_("labelme", photos)
+    (before,) = project.dataset().samples
+    assert project.prelabel(sam=True).objects == 3
+    project.accept([before.id])
+    (after,) = project.dataset().samples
+    assert after.objects.ids == before.objects.ids
+    assert all(outline_iou(own, (np.array(s["points"]),)) > 0.85 for own, s in zip(after.objects.outlines, shapes, strict=True))
