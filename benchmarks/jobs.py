@@ -211,6 +211,31 @@ def fiftyone_evaluate(source, truth, results):
     return work
 
 
+def cleanlab_rankings(file):
+    """Boxes from worst to best by ObjectLab's three scores; with its own thresholds, and with lower ones."""
+    import numpy as np
+    from cleanlab.object_detection import rank
+
+    images = json.loads(Path(file).read_bytes())
+    rows = [np.reshape(image["labels"], (-1, 5)) for image in images]
+    labels = [{"bboxes": own[:, :4], "labels": own[:, 4].astype(int)} for own in rows]
+    predictions = [[np.reshape(own, (-1, 5)) for own in image["predictions"]] for image in images]
+
+    def ranked(high, low):
+        given, boxes = {"labels": labels, "predictions": predictions}, []
+        for scores, places in [
+            (rank.compute_overlooked_box_scores(**given, high_probability_threshold=high), map(np.concatenate, predictions)),
+            (rank.compute_badloc_box_scores(**given, low_probability_threshold=low), rows),
+            (rank.compute_swap_box_scores(**given, high_probability_threshold=high), rows),
+        ]:
+            for image, own, place in zip(images, scores, places, strict=True):
+                boxes += [(score, image["name"], box[:4].tolist()) for score, box in zip(own, place, strict=False) if score < 1]
+        return [box[1:] for box in sorted(boxes)]
+
+    settings = {"cleanlab": (None, None), "cleanlab at 0.7": (0.7, 0.5), "cleanlab at 0.5": (0.5, 0.3)}
+    return lambda: {name: ranked(*own) for name, own in settings.items()}
+
+
 if __name__ == "__main__":
     timed = globals()[sys.argv[1]](*sys.argv[2:])
     started = time.perf_counter()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from mdata.core.geometry import areas_px2, box_ious
 from mdata.core.ids import stable_id
@@ -20,7 +21,7 @@ MISSING, WRONG_CLASS, LOOSE, SPURIOUS, MERGED, SPLIT = KINDS = (
     "one as two",
 )
 
-_LEAST_SUSPICION = 0.05
+_LEAST_SUSPICION = 0.1
 _SAME = 0.5  # IoU from which two shapes are one object
 _SNUG = 0.7  # and from which an outline is not worth redrawing
 _INSIDE, _FILLED = 0.75, 0.6  # each part lies this much within the whole, and together they fill this much of it
@@ -154,14 +155,15 @@ class _Evidence:
 
 
 def _trust(scorer: Scorer) -> Floats:
-    """For each prediction: how often those of its class that are as sure, or surer, hit a label."""
+    """For each prediction: how often those of its class that are about as sure hit a label."""
     predicted, hit = scorer.main.overlaps.predicted, scorer.main.hit[0] >= 0
     trust = np.zeros(len(hit))
     for number in np.unique(predicted.classes).tolist():
         rows = np.flatnonzero(predicted.classes == number)
         rows = rows[np.argsort(-predicted.scores[rows])]
-        precision = (hit[rows].cumsum() + 1) / (np.arange(len(rows)) + 3)
-        trust[rows] = np.maximum.accumulate(precision[::-1])[::-1] * predicted.scores[rows] ** 0.5
+        surer = (hit[rows].cumsum() + 1) / (np.arange(len(rows)) + 3)  # which keeps a few lucky ones from reaching 1
+        alike = isotonic_regression(hit[rows].astype(float), increasing=False).x
+        trust[rows] = np.minimum(alike, np.maximum.accumulate(surer[::-1])[::-1]) * predicted.scores[rows] ** 0.25
     return trust
 
 

@@ -1,16 +1,17 @@
 """The App's colours, sidebar and pictures. What the user has set there stays."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
-from mdata.core.drawing import class_colour
 from mdata.core.sample import DECISIONS, DRAFT_PRIORITY
 from mdata.curate.suspects import KINDS
 from mdata.scoring.outcomes import FALSE_ALARMS, HIT
 from mdata.store.schema import BRIGHTENED, DRAFTS, MARKS, SUSPECTS, SUSPICION, TRUTH
 
-_HIT, _FALSE_ALARM, _SUSPECT = "#ffffff", "#ff1744", "#ff9100"
-_IMAGE = ["original_path", "fold", "family", SUSPICION, DRAFT_PRIORITY, "clip", "time_s"]
+# Classes are cool and dark enough for the App's white captions, so that what needs a look stands out in warm colours.
+_CLASSES = ("#009e73", "#1565d8", "#8e44ad", "#00838f", "#6b8e23", "#5c6bc0", "#795548", "#37a0c9")
+_HIT, _FALSE_ALARM, _SUSPECT = "#90a4ae", "#ff0033", "#ff5500"
 _BOOKKEEPING = "bookkeeping"
 _INTERNAL = ["id", "filepath", "created_at", "last_modified_at", "image_id", "augmented_from", "augmentation"]
 _INTERNAL += ["source_keys", DECISIONS, BRIGHTENED, MARKS]
@@ -20,20 +21,24 @@ def arrange(dataset: Any, predictions: str | None, classes: Sequence[str]) -> No
     from fiftyone.core.odm.dataset import ActiveFields
 
     config = dataset.app_config
-    shown = [field for field in (SUSPECTS, predictions, DRAFTS, TRUTH) if field and dataset.has_field(field)]
+    shown = [field for field in (SUSPECTS, predictions, DRAFTS, TRUTH) if field == TRUTH or _is_used(dataset, field)]
     config.active_fields = ActiveFields(exclude=False, paths=shown)
     _colour(config.color_scheme, predictions, classes)
     if not config.sidebar_groups or any(group.name == _BOOKKEEPING for group in config.sidebar_groups):
         config.sidebar_groups = _sidebar(dataset, shown)
-    if dataset.has_field(BRIGHTENED) and BRIGHTENED not in config.media_fields:
+    if _is_used(dataset, BRIGHTENED) and BRIGHTENED not in config.media_fields:
         config.media_fields.append(BRIGHTENED)
         config.grid_media_field = config.modal_media_field = BRIGHTENED
         config.media_fallback = True
     dataset.save()
 
 
+def _is_used(dataset: Any, field: str | None) -> bool:
+    return bool(field and dataset.has_field(field) and dataset.exists(field).limit(1).values("id"))
+
+
 def _colour(scheme: Any, predictions: str | None, classes: Sequence[str]) -> None:
-    by_class = {name: class_colour(classes, name) for name in classes}
+    by_class = dict(zip(classes, cycle(_CLASSES)))
     wanted = {TRUTH: ("label", by_class), DRAFTS: ("label", by_class)}
     if predictions:
         wanted[predictions] = "outcome", {HIT: _HIT} | dict.fromkeys(FALSE_ALARMS, _FALSE_ALARM)
@@ -52,12 +57,14 @@ def _sidebar(dataset: Any, shown: list[str]) -> list[Any]:
 
     present = [name for name in dataset.get_field_schema() if name not in ("tags", "metadata")]
     of_runs = [name for name in present if name.startswith(("predictions_", "mdata_")) and name not in shown]
-    others = [name for name in present if name not in (*shown, *of_runs, *_IMAGE, *_INTERNAL)]
+    rest = [name for name in present if name not in (*shown, *of_runs)]
+    useful = [name for name in rest if name not in _INTERNAL and _is_used(dataset, name)]
     metadata = [f"metadata.{name}" for name in dataset.get_field("metadata").get_field_schema()]
     return [
         Group(name="tags", paths=[], expanded=False),
         Group(name="labels", paths=shown, expanded=True),
-        Group(name="image", paths=[name for name in _IMAGE if name in present] + others, expanded=True),
+        Group(name="image", paths=useful, expanded=True),
+        Group(name="metadata", paths=metadata, expanded=False),
         Group(name="runs", paths=of_runs, expanded=False),
-        Group(name=_BOOKKEEPING, paths=[name for name in _INTERNAL if name in present] + metadata, expanded=False),
+        Group(name=_BOOKKEEPING, paths=[name for name in rest if name not in useful], expanded=False),
     ]

@@ -19,7 +19,9 @@ def save_review_views(dataset: Any, run: Marking | None) -> Any:
     everything = confident(dataset, run) if run else dataset.view()
     for name, description, view in _views(dataset, everything, run):
         dataset.save_view(_GROUP + name, view, description=description)
-    return everything.exists(run.field) if run else everything.sort_by([("augmented_from", 1), ("image_id", 1)])
+    if run:
+        return confident(dataset.exists(run.field), run)
+    return dataset.sort_by([("augmented_from", 1), ("image_id", 1)])
 
 
 def confident(view: Any, run: Marking) -> Any:
@@ -65,7 +67,7 @@ def _views(dataset: Any, everything: Any, run: Marking | None) -> Iterator[tuple
     if dataset.exists("augmented_from").count("id"):
         source = F("augmented_from").if_null(F("_id").to_string())
         yield "sources beside their copies", "", everything.sort_by(source.concat(F("augmented_from").if_null("")))
-    if dataset.has_field(BRIGHTENED):
+    if dataset.exists(BRIGHTENED).count("id"):
         yield (
             "dark images",
             "Shown brightened; the media field `filepath` shows them as taken",

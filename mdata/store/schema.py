@@ -149,7 +149,7 @@ def dataset_record(dataset_id: ObjectId, name: str) -> Document:
         "persistent": True,
         "media_type": "image",
         "sample_fields": own_fields(),
-        "app_config": {"color_scheme": {"_id": ObjectId(), "color_by": "value", "opacity": 0.5, "fields": []}},
+        "app_config": {"color_scheme": {"_id": ObjectId(), "color_by": "value", "opacity": 0.4, "fields": []}},
         "active_label_schemas": [TRUTH],  # which switches on the App's editor
         "label_schemas": {TRUTH: editor_schema([], "Polyline")},
         **{key: [] for key in ("tags", "default_classes", "frame_fields", "saved_views", "workspaces")},
