@@ -18,7 +18,7 @@ from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.files import check_format
 from mdata.core.ids import stable_id
-from mdata.core.images import ImageError, Pixels, encode_image, load_image, save_image
+from mdata.core.images import ImageError, Pixels, encode_image, load_image, require_size, save_image
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
@@ -124,8 +124,7 @@ def _beginning(image: Path) -> str:
 
 def _source_pixels(source: Sample) -> Pixels:
     pixels = load_image(source.path)
-    if pixels.shape[:2] != (source.height, source.width):
-        raise ImageError(source.path, f"the image is no longer {source.width}x{source.height}; import its folder again")
+    require_size(source.path, (pixels.shape[1], len(pixels)), (source.width, source.height))
     return pixels
 
 

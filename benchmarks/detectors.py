@@ -32,7 +32,7 @@ ROWS = {
         for s in (300, 90)
         for model in BOX_MODELS
     },
-    "leak-free-300s": ("belt", ["--holdout", "val", "--minutes", 5]),
+    "leak-free-90s": ("belt", ["--holdout", "val", "--minutes", 1.5]),
 }
 
 

@@ -1,6 +1,7 @@
 """One job in one process, for mdata's API and for each peer. A job prepares, and returns the part to be timed."""
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -211,6 +212,25 @@ def fiftyone_evaluate(source, truth, results):
     return work
 
 
+def mdata_method(project, call):
+    """In a process that has used mdata before: the store is running, though the method's own imports are not done."""
+    import mdata
+
+    mdata_start(project)
+    Path(project).mkdir(exist_ok=True), os.chdir(project)
+    method, positional, keywords = json.loads(call)
+
+    def work():
+        result = getattr(mdata.Project(), method)(*positional, **keywords)
+        if method == "app":
+            with result:
+                return time.perf_counter() - started
+        return None
+
+    started = time.perf_counter()
+    return work
+
+
 def cleanlab_rankings(file):
     """Boxes from worst to best by ObjectLab's three scores; with its own thresholds, and with lower ones."""
     import numpy as np
@@ -224,12 +244,19 @@ def cleanlab_rankings(file):
     def ranked(high, low):
         given, boxes = {"labels": labels, "predictions": predictions}, []
         for scores, places in [
-            (rank.compute_overlooked_box_scores(**given, high_probability_threshold=high), map(np.concatenate, predictions)),
+            (
+                rank.compute_overlooked_box_scores(**given, high_probability_threshold=high),
+                map(np.concatenate, predictions),
+            ),
             (rank.compute_badloc_box_scores(**given, low_probability_threshold=low), rows),
             (rank.compute_swap_box_scores(**given, high_probability_threshold=high), rows),
         ]:
             for image, own, place in zip(images, scores, places, strict=True):
-                boxes += [(score, image["name"], box[:4].tolist()) for score, box in zip(own, place, strict=False) if score < 1]
+                boxes += [
+                    (score, image["name"], box[:4].tolist())
+                    for score, box in zip(own, place, strict=False)
+                    if score < 1
+                ]
         return [box[1:] for box in sorted(boxes)]
 
     settings = {"cleanlab": (None, None), "cleanlab at 0.7": (0.7, 0.5), "cleanlab at 0.5": (0.5, 0.3)}

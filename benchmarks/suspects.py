@@ -18,7 +18,11 @@ STEPS = {"ore": 300, "belt": 600}  # for each of three folds
 
 def spoiled(coco: dict, seed: int) -> list[tuple[str, str, list]]:
     """Changes `coco`. Returns each spoilt object's image, what was done, and its box before and after."""
-    rng, names, labels = np.random.default_rng(seed), {image["id"]: image["file_name"] for image in coco["images"]}, coco["annotations"]
+    rng, names, labels = (
+        np.random.default_rng(seed),
+        {image["id"]: image["file_name"] for image in coco["images"]},
+        coco["annotations"],
+    )
     done = []
     for turn, row in enumerate(rng.choice(len(labels), len(labels) // 20, replace=False)):
         label, kind = labels[row], ("dropped", "swapped", "shifted")[turn % 3]
@@ -26,9 +30,13 @@ def spoiled(coco: dict, seed: int) -> list[tuple[str, str, list]]:
         bearing = rng.uniform(0, 2 * np.pi)
         shift = size * rng.uniform(0.25, 0.5) * (np.cos(bearing), np.sin(bearing)) * (kind == "shifted")
         if kind == "swapped":
-            label["category_id"] = int(rng.choice([own["id"] for own in coco["categories"] if own["id"] != label["category_id"]]))
+            label["category_id"] = int(
+                rng.choice([own["id"] for own in coco["categories"] if own["id"] != label["category_id"]])
+            )
         label["bbox"], label["dropped"] = [*(corner + shift), *size], kind == "dropped"
-        label["segmentation"] = [(np.reshape(ring, (-1, 2)) + shift).ravel().tolist() for ring in label.get("segmentation", [])]
+        label["segmentation"] = [
+            (np.reshape(ring, (-1, 2)) + shift).ravel().tolist() for ring in label.get("segmentation", [])
+        ]
         done.append((names[label["image_id"]], kind, [[*start, *(start + size)] for start in (corner, corner + shift)]))
     coco["annotations"] = [label for label in labels if not label.pop("dropped", False)]
     return done

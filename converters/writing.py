@@ -12,7 +12,7 @@ import msgspec
 
 from mdata.core.errors import MdataError
 from mdata.core.files import write_atomically
-from mdata.core.images import encode_image, load_image, read_header
+from mdata.core.images import encode_image, load_image, read_header, require_size
 from mdata.core.parallel import map_threads
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
@@ -87,7 +87,7 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
             if link and isinstance(content, Sample):
                 _link(content.path, prefix + name)
             else:
-                data = upright_bytes(content.path) if isinstance(content, Sample) else content
+                data = upright_bytes(content) if isinstance(content, Sample) else content
                 with open(prefix + name, "wb") as file:
                     file.write(data)
 
@@ -128,7 +128,8 @@ def _link(image: Path, target: str) -> None:
         os.symlink(image, target)
 
 
-def upright_bytes(image: Path) -> bytes:
+def upright_bytes(sample: Sample) -> bytes:
     """The file as it is, unless EXIF turns it: many trainers ignore EXIF, and the labels are upright."""
-    header = read_header(image)
+    image, header = sample.path, read_header(sample.path)
+    require_size(image, (header.width, header.height), (sample.width, sample.height))
     return image.read_bytes() if header.orientation == 1 else encode_image(load_image(image), header.suffix)

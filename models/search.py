@@ -24,8 +24,9 @@ _PARTICLES: dict[Size, int] = {"paper": 10, "small": 4}
 def schedule_space(config: ModelConfig) -> Space:
     """Burn-in and drops are in thousandths of a trial, which in the paper has 1,000 steps."""
     paper = config.size == "paper"
+    factors = (0.25, 0.5, 1, 2) if paper else (0.5, 0.7, 1, 1.4)  # short trials favour rates too high for a long run
     return {
-        "learning_rate": [float(f"{config.learning_rate * factor:.2g}") for factor in (0.25, 0.5, 1, 2)],
+        "learning_rate": [float(f"{config.learning_rate * factor:.2g}") for factor in factors],
         "burn_in": range(400, 701) if paper else range(100, 701),
         "momentum": [hundredths / 100 for hundredths in range(85, 96)],
         "first_drop": range(400, 700) if paper else range(700, 920),
@@ -39,11 +40,11 @@ def focal_space(config: ModelConfig) -> Space:
     return {"focal_alpha": [0.25, 0.5, 0.75, 1.0], "focal_gamma": [0.0, 1.0, 2.0, 3.0, 5.0]}
 
 
-def settings_at(point: Point, trial_steps: int) -> dict[str, Any]:
-    """As fields of a `ModelConfig`. In a longer run the burn-in keeps its steps, and the drops their shares."""
+def settings_at(point: Point, steps: int) -> dict[str, Any]:
+    """As fields of a `ModelConfig`, for a run of `steps`."""
     settings: dict[str, Any] = dict(point)
     if "burn_in" in settings:
-        settings["warm_up_steps"] = max(1, round(settings.pop("burn_in") * trial_steps / 1000))
+        settings["warm_up_steps"] = max(1, round(settings.pop("burn_in") * steps / 1000))
         settings["drops"] = [settings.pop(name) / 1000 for name in ("first_drop", "second_drop")]
     return settings
 

@@ -10,7 +10,7 @@ import pymongo
 import pytest
 from hypothesis import HealthCheck, settings
 
-import mdata
+import mdata.models  # before any test imports torch
 from making import scene, shape, write_labelme, write_scenes, write_text
 from mdata.core.progress import SILENT
 from mdata.store.mongod import provide_mongod

@@ -1,13 +1,16 @@
 """Small images and label files for tests."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 from PIL import Image
 
 from mdata.converters import formats
@@ -143,3 +146,24 @@ def labels_of(project):
 def run_mdata(folder, *arguments, **options):
     command = [sys.executable, "-m", "mdata", *map(str, arguments)]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, encoding="utf-8", **options)
+
+
+def on_folder(folder):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("FIFTYONE_")}
+    return inherited | {"FIFTYONE_DATABASE_DIR": str(folder), "FIFTYONE_DO_NOT_TRACK": "true"}
+
+
+def servers(folder):
+    """The mongod on the folder and its wrapper."""
+    return [
+        p
+        for p in psutil.process_iter(["cmdline"])
+        if "--dbpath" in (p.info["cmdline"] or ()) and str(folder) in p.info["cmdline"]
+    ]
+
+
+def all_gone(folder):
+    deadline = time.monotonic() + 30
+    while servers(folder) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return not servers(folder)

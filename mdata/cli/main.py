@@ -60,6 +60,8 @@ def main() -> None:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", 1)
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the work is over, and only the orderly exit is left
 
 
 def _fail(message: str, exit_code: int) -> None:

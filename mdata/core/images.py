@@ -87,6 +87,13 @@ def read_header(path: Path, data: bytes | None = None) -> Header:
         return header
 
 
+def require_size(path: Path, found: tuple[int, int], imported: tuple[int, int]) -> None:
+    """Labels are in the pixels of the image as it was imported."""
+    if found != imported:
+        sizes = f"{found[0]}x{found[1]} now, and was {imported[0]}x{imported[1]}"
+        raise ImageError(path, f"the image is {sizes}; import its folder again")
+
+
 def taken_at(path: Path) -> str | None:
     """When the camera says it took the photo, as text that sorts by time."""
     with _opened(path) as (_, image):

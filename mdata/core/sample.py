@@ -1,11 +1,12 @@
 """One image and all that is known about it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mdata.core.ids import stable_id
+from mdata.core.images import read_header, require_size
 from mdata.core.objects import NO_ATTRIBUTES, Floats, Objects, to_steps
 
 SPLITS = ("train", "val", "test")
@@ -77,3 +78,10 @@ class Sample:
         """Equal while the objects and marks are."""
         marks = [(m.label, m.kind, to_steps(m.points).tobytes(), sorted(m.attributes.items())) for m in self.marks]
         return stable_id(None if self.objects is None else self.objects.digest(), marks)
+
+
+def check_images(samples: Iterable[Sample]) -> None:
+    """Before long work: that each file is there, and still has the size that its labels are in."""
+    for sample in samples:
+        header = read_header(sample.path)
+        require_size(sample.path, (header.width, header.height), (sample.width, sample.height))

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
-from mdata.core.folding import Folding
 from mdata.core.sample import Sample
 from mdata.curate.dealing import FamilyKFold
 from mdata.curate.folds import class_counts, require_folding

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.ids import stable_id
-from mdata.core.sample import Sample
+from mdata.core.sample import Sample, check_images
 from mdata.project.base import ProjectBase
 from mdata.runs import Run
 from mdata.store.schema import BRIGHTENED, SUSPECTS, SUSPICION
@@ -90,7 +90,7 @@ class Review(ProjectBase):
 
         if (sam and (run or pretrained)) or (limit is not None and limit < 1):
             raise UsageError("Give one of --run, --pretrained and --sam, and a --limit of 1 or more.")
-        samples = drafting.waiting(self.dataset(), boxes_too=sam)
+        check_images(samples := drafting.waiting(self.dataset(), boxes_too=sam))
         if sam:  # it is too slow to look at every image first
             samples, draft = drafting.spread_over(samples, limit), drafting.by_sam(class_name(label), self.reporter)
         else:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
-from mdata.core.sample import DECISIONS, DRAFT_PRIORITY
+from mdata.core.sample import DECISIONS
 from mdata.curate.suspects import KINDS
 from mdata.scoring.outcomes import FALSE_ALARMS, HIT
-from mdata.store.schema import BRIGHTENED, DRAFTS, MARKS, SUSPECTS, SUSPICION, TRUTH
+from mdata.store.schema import BRIGHTENED, DRAFTS, MARKS, SUSPECTS, TRUTH
 
 # Classes are cool and dark enough for the App's white captions, so that what needs a look stands out in warm colours.
 _CLASSES = ("#009e73", "#1565d8", "#8e44ad", "#00838f", "#6b8e23", "#5c6bc0", "#795548", "#37a0c9")

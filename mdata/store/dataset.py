@@ -112,7 +112,9 @@ class StoredDataset:
             for id_ in samples.keys() & set().union(*labels.values(), *values.values()):
                 size = samples[id_].width, samples[id_].height
                 own = {field: found[id_].with_ids(field + id_) for field, found in labels.items() if id_ in found}
-                documents = {f: objects_document(o, size, kinds[f], filled=f == schema.SUSPECTS) for f, o in own.items()}
+                documents = {
+                    f: objects_document(o, size, kinds[f], filled=f == schema.SUSPECTS) for f, o in own.items()
+                }
                 plain = {field: found.get(id_) for field, found in values.items()}
                 yield UpdateOne({"_id": ObjectId(id_)}, {"$set": documents | plain}), sum(map(len, own.values()))
 

@@ -68,7 +68,7 @@ def lend(dataset: Dataset, samples: Sequence[Sample], folder: Path, root: Path, 
     write_record(folder / _MANIFEST, _Manifest())
     items = Export([(_for_labelme(sample), None) for sample in samples], dataset.classes).items
     for item in reporter.track(items, "Copying"):
-        write_atomically(folder / item.image_name, upright_bytes(item.sample.path))
+        write_atomically(folder / item.image_name, upright_bytes(item.sample))
         write_atomically(folder / f"{item.stem}.json", labelme.encode(item))
     write_atomically(folder / _CLASSES, "\n".join(dataset.classes).encode())
     written, _ = _read(folder, root)

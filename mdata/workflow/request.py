@@ -11,6 +11,7 @@ from mdata.augment.effects import check_effects
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.progress import Reporter
+from mdata.core.sample import check_images
 from mdata.curate.splits import has_targets
 from mdata.models.catalog import MODELS, fit_config
 from mdata.models.config import ModelConfig, Size
@@ -65,11 +66,8 @@ def check_inputs(dataset: Dataset, splits: Sequence[Split], reporter: Reporter) 
             raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")
         if split.left_out:
             reporter.say(f"{split.name}: {related}.")
-    used = sorted({id_ for split in splits for id_ in (*split.train_ids, *split.test_ids)})
-    if missing := [path for id_ in used if not (path := dataset.by_id[id_].path).exists()]:
-        raise MdataError(
-            f"{len(missing)} images are missing, such as {missing[0]}. If they moved, run `mdata relink OLD NEW`."
-        )
+    used = {id_ for split in splits for id_ in (*split.train_ids, *split.test_ids)}
+    check_images([sample for sample in dataset.samples if sample.id in used])
 
 
 def about(seconds: float) -> str:

@@ -102,8 +102,9 @@ def searched(job: Job, dataset: Dataset, workers: Workers, time_share: float) ->
     trials = min(study.search.trials[size], for_search)
     each = for_search // max(trials, 1)
     inner = replace(job, split=search_split(dataset, job.split, job.config.seed))
-    config = job.config.changed(settings_at(study.run(inner, each, trials, workers), each))
-    return replace(job, config=config, budget=Budget(steps=steps - trials * each), search_steps=trials * each)
+    best, left = study.run(inner, each, trials, workers), steps - trials * each
+    config = job.config.changed(settings_at(best, left))
+    return replace(job, config=config, budget=Budget(steps=left), search_steps=steps - left)
 
 
 def with_tuned(request: Request, root: Path, dataset: Dataset, splits: Sequence[Split]) -> tuple[Request, set[str]]:

@@ -1,7 +1,6 @@
 """The structure and settings that the five papers give."""
 
 import numpy as np
-import pytest
 import timm
 import torch
 from safetensors.torch import load_file, save_file
@@ -109,16 +108,24 @@ def test_retinanet_from_coco_weights_sees_people_as_torchvision_does(tmp_path):
 
 def test_the_swarm_keeps_to_the_papers_values_and_gets_nearer_a_minimum_than_chance():
     space = search.schedule_space(config("yolov3-pso"))
-    assert (len(space["learning_rate"]), space["burn_in"], space["momentum"][::10]) == (4, range(400, 701), [0.85, 0.95])
+    assert (len(space["learning_rate"]), space["burn_in"], space["momentum"][::10]) == (
+        4,
+        range(400, 701),
+        [0.85, 0.95],
+    )
 
     def lowest(method, seed):
         rounds, costs, seen = method(space, "paper", np.random.default_rng(seed)), None, []
         for _ in range(10):
             points = rounds.send(costs)
             assert len(points) == 10 and all(point[name] in space[name] for point in points for name in space)
-            costs = [abs(p["burn_in"] - 620) + abs(p["first_drop"] - 450) + 1e3 * abs(p["momentum"] - 0.87) for p in points]
+            costs = [
+                abs(p["burn_in"] - 620) + abs(p["first_drop"] - 450) + 1e3 * abs(p["momentum"] - 0.87) for p in points
+            ]
             seen += costs
         return min(seen)
 
-    swarm, chance = (np.mean([lowest(method, seed) for seed in range(30)]) for method in (search.swarm, search.at_random))
+    swarm, chance = (
+        np.mean([lowest(method, seed) for seed in range(30)]) for method in (search.swarm, search.at_random)
+    )
     assert swarm < 0.85 * chance

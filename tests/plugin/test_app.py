@@ -35,7 +35,9 @@ def test_a_day_of_review_in_the_app(faulty, page, tmp_path, fo):
     scored, states, objects = faulty.evaluate("right"), len(faulty.history()), stats(faulty)["objects"]
     with faulty.app() as address:
         dataset = fo.load_dataset(faulty.dataset_name, reload=True)
-        counts = {name.removeprefix("review: "): len(dataset.load_saved_view(name)) for name in dataset.list_saved_views()}
+        counts = {
+            name.removeprefix("review: "): len(dataset.load_saved_view(name)) for name in dataset.list_saved_views()
+        }
         assert counts == {
             **{"missed objects": 2, "false alarms": 4, "wrong class": 1, "suspect labels": 6},
             **{"sources beside their copies": 41, "dark images": 1, "fold 0": 10, "fold 1": 10},
@@ -45,7 +47,9 @@ def test_a_day_of_review_in_the_app(faulty, page, tmp_path, fo):
         assert np.median(load_image(dataset.exists("brightened").first().brightened)) > 80
         panel, measures = dataset.load_evaluation_results("mdata_right", cache=False), scored.operating_point.measures
         assert panel.mAP() == pytest.approx(scored.mask.ap)
-        assert [panel.metrics()[name] for name in ("precision", "recall")] == pytest.approx([measures.precision, measures.recall])
+        assert [panel.metrics()[name] for name in ("precision", "recall")] == pytest.approx(
+            [measures.precision, measures.recall]
+        )
         assert len(faulty.history()) == states
 
         page.goto(address)

@@ -1,41 +1,18 @@
 """The database service on a folder, as users have it, rather than the tests' own server."""
 
 import json
-import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
-from making import run_mdata, write_scenes
+from making import all_gone, on_folder, run_mdata, servers, write_scenes
 from mdata.core.errors import MdataError
 from mdata.store import mongod
 
 HOLD = "import mdata; mdata.Project().stats(); print(flush=True); input()"
-
-
-def on_folder(folder):
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith("FIFTYONE_")}
-    return inherited | {"FIFTYONE_DATABASE_DIR": str(folder), "FIFTYONE_DO_NOT_TRACK": "true"}
-
-
-def servers(folder):
-    """The mongod on the folder and its wrapper."""
-    return [
-        p
-        for p in psutil.process_iter(["cmdline"])
-        if "--dbpath" in (p.info["cmdline"] or ()) and str(folder) in p.info["cmdline"]
-    ]
-
-
-def all_gone(folder):
-    deadline = time.monotonic() + 30
-    while servers(folder) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return not servers(folder)
 
 
 def holder(root, database):

@@ -65,7 +65,10 @@ def test_sam_turns_boxes_into_outlines(project, tmp_path):
     pytest.importorskip("transformers")
 
     shapes, photos = scene(0)[1], write_scenes(tmp_path / "photos", 1)
-    boxes = [s | {"shape_type": "rectangle", "points": np.reshape(outline_box((np.array(s["points"]),)), (2, 2)).tolist()} for s in shapes]
+    boxes = [
+        s | {"shape_type": "rectangle", "points": np.reshape(outline_box((np.array(s["points"]),)), (2, 2)).tolist()}
+        for s in shapes
+    ]
     write_labelme(photos / "0.json", boxes, image=False)
     project.import_("labelme", photos)
     (before,) = project.dataset().samples
@@ -73,4 +76,6 @@ def test_sam_turns_boxes_into_outlines(project, tmp_path):
     project.accept([before.id])
     (after,) = project.dataset().samples
     assert after.objects.ids == before.objects.ids
-    assert all(outline_iou(own, (np.array(s["points"]),)) > 0.85 for own, s in zip(after.objects.outlines, shapes, strict=True))
+    assert all(
+        outline_iou(own, (np.array(s["points"]),)) > 0.85 for own, s in zip(after.objects.outlines, shapes, strict=True)
+    )
