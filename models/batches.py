@@ -88,6 +88,9 @@ class Batches:
         return prepared
 
     def _tile(self, image: _Prepared, rng: np.random.Generator) -> tuple[Pixels, Target]:
+        if self.config.upside_down and rng.random() < 0.5:  # with the mirrors, this gives all four right angles
+            turned = np.asarray(cv2.transpose(image.pixels), dtype=np.uint8)
+            image = _Prepared(turned, image.boxes_xyxy[:, [1, 0, 3, 2]], image.classes, image.masks.swapaxes(1, 2))
         scale, shift = self._placement(image, rng)
         matrix = with_origin_at(np.column_stack([np.diag(scale), shift]), 0.5)
         placed = cv2.warpAffine(image.pixels, matrix, self.config.tile_px, borderValue=(PADDING,) * 3)

@@ -40,7 +40,7 @@ class ModelConfig:
     photo_side_px: Count  # the usual longest side of the training images
     seed: int = 0
     effects: tuple[str, ...] = ()  # of mdata.augment, applied on the fly
-    upside_down: bool = False  # whether training may turn images over
+    upside_down: bool = False  # whether training may turn images over and on their side
 
     backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "darknet53"] = "resnet18"
     depths: tuple[Count, Count, Count, Count] | None = None  # blocks in each stage of a ResNet; None for its own

@@ -44,7 +44,8 @@ def test_the_chinese_quick_start_has_the_same_commands():
 def test_every_link_in_the_manual_leads_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-            assert (file := page.parent / target if target else page).exists(), (page, target)
+            file = page.parent / target if target else page
+            assert file.exists(), (page, target)
             headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
             assert anchor in ["", *(re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings)], (
                 page,

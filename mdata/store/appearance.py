@@ -21,7 +21,7 @@ def arrange(dataset: Any, predictions: str | None, classes: Sequence[str]) -> No
     from fiftyone.core.odm.dataset import ActiveFields
 
     config = dataset.app_config
-    shown = [field for field in (SUSPECTS, predictions, DRAFTS, TRUTH) if field == TRUTH or _is_used(dataset, field)]
+    shown = [field for field in (SUSPECTS, predictions, DRAFTS) if field and _is_used(dataset, field)] + [TRUTH]
     config.active_fields = ActiveFields(exclude=False, paths=shown)
     _colour(config.color_scheme, predictions, classes)
     if not config.sidebar_groups or any(group.name == _BOOKKEEPING for group in config.sidebar_groups):
@@ -33,8 +33,8 @@ def arrange(dataset: Any, predictions: str | None, classes: Sequence[str]) -> No
     dataset.save()
 
 
-def _is_used(dataset: Any, field: str | None) -> bool:
-    return bool(field and dataset.has_field(field) and dataset.exists(field).limit(1).values("id"))
+def _is_used(dataset: Any, field: str) -> bool:
+    return bool(dataset.has_field(field) and dataset.exists(field).limit(1).values("id"))
 
 
 def _colour(scheme: Any, predictions: str | None, classes: Sequence[str]) -> None:
