@@ -88,7 +88,8 @@ class Batches:
         return prepared
 
     def _tile(self, image: _Prepared, rng: np.random.Generator) -> tuple[Pixels, Target]:
-        if self.config.upside_down and rng.random() < 0.5:  # with the mirrors, this gives all four right angles
+        fills_turned = min(image.pixels.shape[:2]) > 0.9 * max(self.config.tile_px)
+        if self.config.upside_down and fills_turned and rng.random() < 0.5:  # with the mirrors: all four right angles
             turned = np.asarray(cv2.transpose(image.pixels), dtype=np.uint8)
             image = _Prepared(turned, image.boxes_xyxy[:, [1, 0, 3, 2]], image.classes, image.masks.swapaxes(1, 2))
         scale, shift = self._placement(image, rng)

@@ -15,6 +15,8 @@ from making import scene, shape, write_labelme, write_scenes, write_text
 from mdata.core.progress import SILENT
 from mdata.store.mongod import provide_mongod
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test processes share the cores
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -30,7 +30,7 @@ def drawn(pixels: Pixels, objects: Objects, scale: float, colours: Sequence[str]
         rings = [
             np.rint((ring * scale - 0.5) * 16).astype(np.int32) for ring in shape.outline or [box_ring(shape.box_xyxy)]
         ]
-        cv2.polylines(picture, rings, True, tuple(bytes.fromhex(colour[1:])), 1 + side // 700, cv2.LINE_AA, shift=4)
+        cv2.polylines(picture, rings, True, tuple(bytes.fromhex(colour[1:])), 1 + side // 1000, cv2.LINE_AA, shift=4)
     for shape, colour, caption in zip(objects, colours, captions, strict=True):
         if caption:
             tag = _tag(caption, colour, max(10, side // 90))[: len(picture), : picture.shape[1]]

@@ -24,6 +24,7 @@ Rows = NDArray[np.intp]
 BINS = ("srock", "mrock", "nrock")  # the fifth paper's, largest first
 _POWERS = {"count": 0, "area": 1, "volume": 1.5}  # of the area
 _REPORTED_SHARES = (0.1, 0.5, 0.8)
+_ROUND = 0.9
 _MIN_FITTED = 10  # rocks
 
 
@@ -149,7 +150,9 @@ class Survey:
         if scale.mm_per_pixel:
             return np.ones(len(self.photos), dtype=bool), np.full(len(self.rocks), 1 / scale.mm_per_pixel)
         own_scales = scale.of_markers(markers.lengths_px, markers.areas_px2)
-        usable = [rows[~markers.is_cut[rows] & (own_scales[rows] > 0)] for rows in self.marker_rows_of]
+        still_round = markers.areas_px2 > _ROUND * math.pi / 4 * markers.lengths_px**2  # the frame took only a sliver
+        is_usable = (own_scales > 0) & (~markers.is_cut | (still_round & bool(scale.marker_diameter_mm)))
+        usable = [rows[is_usable[rows]] for rows in self.marker_rows_of]
         for photo, rows, own in zip(self.photos, self.rows_of, usable, strict=True):
             scales[rows] = pixels_per_mm(
                 self._shapes.rows_px[rows], markers.rows_px[own], own_scales[own], photo.height

@@ -134,3 +134,10 @@ def test_oversize_bins_and_a_photo_without_a_marker():
     assert found.bins == {"srock": 2, "mrock": 1, "nrock": 1}
     assert (found.oversize_share, found.largest_mm) == pytest.approx((0.35, 2000), rel=0.02)
     assert figures(photos[1:]).d50_mm is None
+
+
+@pytest.mark.parametrize(("row", "photos"), [(48, 1), (5, 0)])
+def test_a_ball_that_the_frame_only_grazes_still_gives_the_scale(row, photos):
+    ball = Shape("marker", outline=(ellipse((500, row), 100, 100)[0].clip(0),))
+    found = figures([sample("a", [ball, Shape("rock", outline=ellipse((500, 500), 50, 50))], (1000, 1000))])
+    assert (found.photos, found.d50_mm) == (photos, pytest.approx(100, rel=0.01) if photos else None)

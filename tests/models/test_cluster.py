@@ -26,6 +26,9 @@ def kill_one():
     while len(busy()) < 2:
         time.sleep(0.1)
     time.sleep(0.5)
+    own = [p for p in psutil.Process().children(recursive=True) if p.status() != "zombie"]
+    places = {c.laddr.ip for p in [psutil.Process(), *own] for c in p.net_connections() if c.status == "LISTEN"}
+    print("beyond loopback:", sorted(places - {"127.0.0.1", "::1", "::ffff:127.0.0.1"}))
     busy()[0].kill()
     print("killed", flush=True)
 
@@ -42,7 +45,7 @@ def test_folds_finish_on_two_workers_though_one_is_killed(imported):
     on_loopback = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     command = [sys.executable, "-c", KILL_ONE_OF_TWO, imported.root]
     ended = subprocess.run(command, env=on_loopback, capture_output=True, text=True, timeout=240)
-    assert ended.stdout.splitlines()[-2:] == ["killed", "scored 6"], ended.stderr
+    assert {"killed", "scored 6", "beyond loopback: []"} <= set(ended.stdout.splitlines()), ended.stdout + ended.stderr
 
 
 def test_trials_run_on_a_local_cluster_of_the_commands_own(imported):

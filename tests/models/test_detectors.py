@@ -5,7 +5,7 @@ import pytest
 import torch
 from torchvision.ops import roi_align
 
-from making import numbered, read, sample, scorer, write_scenes
+from making import numbered, read, sample, scene, scorer, write_image, write_labelme, write_scenes
 from mdata.core.errors import MdataError
 from mdata.core.images import load_image
 from mdata.core.objects import Shape
@@ -81,9 +81,12 @@ def test_a_timed_schedule_is_that_of_its_steps_and_keeps_to_its_time(scenes, dro
     assert timed[0] < max(timed) > 50 * timed[-1] > 0
 
 
-def test_tiles_keep_labels_on_their_pixels(scenes):
-    batches = Batches(scenes, small("mask-rcnn", scenes), masks=True)
-    pixels, targets = batches[0]
+@pytest.mark.parametrize("size", [(160, 120), (160, 160)])  # a square one is also turned
+def test_tiles_keep_labels_on_their_pixels(tmp_path, size):
+    pixels, shapes = scene(0, *size)
+    write_image(tmp_path / "set/a.jpg", pixels), write_labelme(tmp_path / "set/a.json", shapes, image=False)
+    scenes = numbered(read("labelme", tmp_path / "set"))
+    pixels, targets = Batches(scenes, small("mask-rcnn", scenes, batch_size=8), masks=True)[0]
     for image, target in zip(pixels.float(), targets, strict=True):
         markers = target.classes == 1
         red = ((image[0] - image[1]) > 90).float()[None, None]
