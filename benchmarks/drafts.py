@@ -30,10 +30,14 @@ def main() -> None:
         within = sam.outlines_in(pixels, rocks.boxes_xyxy, sample.width, sample.height)
         seconds.append((between - started, time.perf_counter() - between))
         best += [max(outline_iou(own, other) for other in found) for own in rocks.outlines]
-        boxed += [outline_iou(own, other) if other else 0 for own, (other, _) in zip(rocks.outlines, within, strict=True)]
+        boxed += [
+            outline_iou(own, other) if other else 0 for own, (other, _) in zip(rocks.outlines, within, strict=True)
+        ]
         drafts += len(found)
     print(f"{len(best)} labelled rocks, {drafts} drafts: recall {np.mean(np.array(best) >= 0.5):.2f} at IoU 0.5")
-    print(f"From their boxes: median IoU {np.median(boxed):.2f}. Seconds a tile, all rocks and boxes: {np.mean(seconds, axis=0).round(1)}")
+    print(
+        f"From their boxes: median IoU {np.median(boxed):.2f}. Seconds a tile, all rocks and boxes: {np.mean(seconds, axis=0).round(1)}"
+    )
 
 
 if __name__ == "__main__":

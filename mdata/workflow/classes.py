@@ -52,7 +52,12 @@ def change_classes(dataset: Dataset, changes: ClassChanges) -> Dataset:
 
 def apply_changes(sample: Sample, changes: ClassChanges) -> Sample:
     objects = sample.objects and renamed(sample.objects, changes)
-    return sample if objects is sample.objects else replace(sample, objects=objects)
+    drafts = sample.drafts and renamed(sample.drafts, changes)
+    return (
+        sample
+        if objects is sample.objects and drafts is sample.drafts
+        else replace(sample, objects=objects, drafts=drafts)
+    )
 
 
 def renamed(objects: Objects, changes: ClassChanges) -> Objects:

@@ -75,7 +75,7 @@ def decide(
     done = outdated = drafts = 0
     for suspect in (by_id[id_] for id_ in dict.fromkeys(ids) if id_ in by_id):
         sample = changed.get(suspect.sample_id) or dataset.by_id[suspect.sample_id]
-        if accept and not _still_applies(suspect, sample):
+        if accept and not (set(suspect.added.labels) <= dataset.classes.keys() and _still_applies(suspect, sample)):
             outdated += 1
             continue
         decisions = [*_decisions(sample), (suspect.kind, accept, suspect.box_xyxy.round(1).tolist())]

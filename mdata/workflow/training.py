@@ -36,6 +36,8 @@ def train(
         own = _with_budget(replace(request, model=model, name=name), len(splits), len(models))
         runs.append((own, _new_or_unfinished(snapshot, dataset, splits, own)))
     plans = [(run, [_job(snapshot, dataset, run, split, own, seen, reporter) for split in splits]) for own, run in runs]
+    if len(runs) > 1 and (minutes := sum(own.minutes or 0 for own, _ in runs)):
+        reporter.say(f"{len(runs)} models will train one after another, for {about(60 * minutes)} in all.")
     with open_workers(ray, reporter) as workers:
         for run, jobs in plans:
             with held_alone(run.folder(snapshot.root), f"The run {run.name}"):

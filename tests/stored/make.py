@@ -27,7 +27,12 @@ def make(root):
     project, photos = mdata.Project(root), write_scenes(root / "photos", 12)
     extras = [shape("__ignore__", [(0, 0), (9, 9)], "rectangle"), shape("裂缝", [(1, 1), (30, 5)], "line", note="kept")]
     edit_json(photos / "0.json", lambda content: content["shapes"].extend(extras))
-    edit_json(photos / "1.json", lambda content: content["shapes"][0].update(label="marker" if content["shapes"][0]["label"] == "rock" else "rock"))
+    edit_json(
+        photos / "1.json",
+        lambda content: content["shapes"][0].update(
+            label="marker" if content["shapes"][0]["label"] == "rock" else "rock"
+        ),
+    )
     write_image(photos / "new.jpg", scene(20)[0])
     project.import_("labelme", photos), project.rename_class("marker", "ball")
     project.augment(["dust", "rotate"]), project.kfold(2)

@@ -79,3 +79,12 @@ def test_sam_turns_boxes_into_outlines(project, tmp_path):
     assert all(
         outline_iou(own, (np.array(s["points"]),)) > 0.85 for own, s in zip(after.objects.outlines, shapes, strict=True)
     )
+
+
+def test_a_renamed_class_does_not_come_back_through_a_suspect_or_a_draft(faulty, trained, tmp_path):
+    missing = next(own for own in faulty.suspects().suspects if own.kind == "missing")
+    faulty.import_("images", write_image(tmp_path / "new/a.jpg", scene(60)[0]))
+    faulty.prelabel(run=trained.export_onnx(tmp_path / "model.onnx").file)
+    faulty.rename_class("rock", "stone")
+    decided = faulty.accept([missing.id, faulty.dataset().samples[-1].id])
+    assert (decided.outdated, decided.drafts, sorted(faulty.stats().classes)) == (1, 3, ["marker", "stone"])
