@@ -153,10 +153,8 @@ class Survey:
         still_round = markers.areas_px2 > _ROUND * math.pi / 4 * markers.lengths_px**2  # the frame took only a sliver
         is_usable = (own_scales > 0) & (~markers.is_cut | (still_round & bool(scale.marker_diameter_mm)))
         usable = [rows[is_usable[rows]] for rows in self.marker_rows_of]
-        for photo, rows, own in zip(self.photos, self.rows_of, usable, strict=True):
-            scales[rows] = pixels_per_mm(
-                self._shapes.rows_px[rows], markers.rows_px[own], own_scales[own], photo.height
-            )
+        for rows, own in zip(self.rows_of, usable, strict=True):
+            scales[rows] = pixels_per_mm(self._shapes.places[rows], markers.places[own], own_scales[own])
         return np.array([len(own) > 0 for own in usable], dtype=bool), scales
 
 

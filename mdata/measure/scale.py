@@ -1,4 +1,4 @@
-"""Pixels per millimetre, for each row of a photo."""
+"""Pixels per millimetre, for each place in a photo."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ import numpy as np
 from mdata.core.errors import UsageError
 from mdata.core.objects import Floats
 
-_ROWS_APART = 0.1  # of the height: markers nearer than this cannot tell the slope from their own errors
+_SIDEWAYS = 3
+_APART = 0.1  # of the picture: markers nearer than this cannot tell the slope from their own errors
 _FARTHEST = 0.25  # of the farthest marker's scale: beyond that, a rock is too near the horizon to size
 
 
@@ -40,12 +41,18 @@ class Scale:
         return np.sqrt(areas_px2 / (self.marker_area_mm2 or math.nan))
 
 
-def pixels_per_mm(rows_px: Floats, marker_rows_px: Floats, marker_scales: Floats, height: int) -> Floats:
-    """On a plane it is pixels per mm, and not its inverse, that is linear in the row. NaN where it is not known."""
+def pixels_per_mm(places: Floats, marker_places: Floats, marker_scales: Floats) -> Floats:
+    """On a plane it is pixels per mm, and not its inverse, that is linear in the row. NaN where it is not known.
+
+    Places are (n, 2), as shares of the width and the height. Where markers lie side by side, as in a photo on its
+    side, the column takes the place of the row.
+    """
     if not len(marker_scales):
-        return np.full(len(rows_px), math.nan)
-    offsets, slope = marker_rows_px - marker_rows_px.mean(), 0.0
-    if np.ptp(offsets) >= _ROWS_APART * height:
+        return np.full(len(places), math.nan)
+    across, down = np.ptp(marker_places, axis=0)
+    axis = 0 if across > _SIDEWAYS * down else 1
+    middle, slope = marker_places[:, axis].mean(), 0.0
+    if np.ptp(offsets := marker_places[:, axis] - middle) >= _APART:
         slope = offsets @ marker_scales / (offsets @ offsets)
-    scales = marker_scales.mean() + slope * (rows_px - marker_rows_px.mean())
+    scales = marker_scales.mean() + slope * (places[:, axis] - middle)
     return np.where(scales >= _FARTHEST * marker_scales.min(), scales, math.nan)

@@ -19,7 +19,7 @@ class Shapes(NamedTuple):
     areas_px2: Floats
     widths_px: Floats  # the least Feret width, which is nearest to a sieve
     lengths_px: Floats  # the greatest
-    rows_px: Floats  # of the centres
+    places: Floats  # (n, 2): the centres, as shares of the width and the height
     is_cut: NDArray[np.bool_]  # by the frame
     weights: Floats  # Miles-Lantuejoul's: large objects are more often cut, so the whole ones stand for more
 
@@ -41,7 +41,7 @@ class Shapes(NamedTuple):
         is_cut = ((boxes[:, :2] < margin) | (boxes[:, 2:] > frames - margin)).any(axis=1)
         inner = frames - 2 * margin
         weights = np.where(is_cut, 0, (inner / np.maximum(inner - sides, 0.2 * inner)).prod(axis=1))
-        return cls(areas_px2(objects), widths, lengths, boxes[:, 1::2].mean(axis=1), is_cut, weights)
+        return cls(areas_px2(objects), widths, lengths, (boxes[:, :2] + sides / 2) / frames, is_cut, weights)
 
 
 def _feret_widths(hulls: Floats) -> tuple[Floats, Floats]:

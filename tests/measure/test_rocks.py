@@ -114,9 +114,11 @@ def test_feret_widths_are_those_of_turning_the_shape(seed):
     assert (shapes.widths_px[0], shapes.lengths_px[0]) == pytest.approx((spans.min(), spans.max()), abs=0.05)
 
 
-def test_it_is_pixels_per_mm_that_is_linear_in_the_row():
-    scales = pixels_per_mm(np.array([500.0, -900]), np.array([100.0, 900]), np.array([1.0, 2]), 1000)
-    assert scales[0] == 1.5 and np.isnan(scales[1])
+@pytest.mark.parametrize("axes", [[0, 1], [1, 0]])
+def test_it_is_pixels_per_mm_that_is_linear_in_the_row_or_on_its_side_the_column(axes):
+    rocks, markers = np.array([(0.9, 0.5), (0.5, -0.9)]), np.array([(0.4, 0.1), (0.6, 0.9)])
+    scales = pixels_per_mm(rocks[:, axes], markers[:, axes], np.array([1.0, 2]))
+    assert scales[0] == pytest.approx(1.5) and np.isnan(scales[1])
 
 
 def test_oversize_bins_and_a_photo_without_a_marker():
