@@ -14,7 +14,7 @@ from mdata.core.errors import UsageError
 from mdata.core.objects import NO_OBJECTS, Floats, Objects
 from mdata.core.sample import Sample
 from mdata.measure.curves import FITTED_SHARES, RosinRammler, Swebrec, intervals, sizes_passed
-from mdata.measure.scale import Scale, pixels_per_mm
+from mdata.measure.scale import Scale, agree, pixels_per_mm
 from mdata.measure.shapes import Shapes
 
 Size = Literal["width", "length", "diameter"]
@@ -153,6 +153,7 @@ class Survey:
         still_round = markers.areas_px2 > _ROUND * math.pi / 4 * markers.lengths_px**2  # the frame took only a sliver
         is_usable = (own_scales > 0) & (~markers.is_cut | (still_round & bool(scale.marker_diameter_mm)))
         usable = [rows[is_usable[rows]] for rows in self.marker_rows_of]
+        usable = [rows if agree(markers.places[rows], own_scales[rows]) else rows[:0] for rows in usable]
         for rows, own in zip(self.rows_of, usable, strict=True):
             scales[rows] = pixels_per_mm(self._shapes.places[rows], markers.places[own], own_scales[own])
         return np.array([len(own) > 0 for own in usable], dtype=bool), scales

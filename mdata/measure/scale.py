@@ -8,6 +8,7 @@ import numpy as np
 from mdata.core.errors import UsageError
 from mdata.core.objects import Floats
 
+_AGREEMENT = 0.15
 _SIDEWAYS = 3
 _APART = 0.1  # of the picture: markers nearer than this cannot tell the slope from their own errors
 _FARTHEST = 0.25  # of the farthest marker's scale: beyond that, a rock is too near the horizon to size
@@ -39,6 +40,12 @@ class Scale:
         if self.marker_diameter_mm:
             return lengths_px / self.marker_diameter_mm
         return np.sqrt(areas_px2 / (self.marker_area_mm2 or math.nan))
+
+
+def agree(marker_places: Floats, marker_scales: Floats) -> bool:
+    """Whether there are markers, and one perspective explains them all. If not, one of them is no marker."""
+    fitted = pixels_per_mm(marker_places, marker_places, marker_scales)
+    return len(fitted) > 0 and bool((abs(fitted / marker_scales - 1) < _AGREEMENT).all())
 
 
 def pixels_per_mm(places: Floats, marker_places: Floats, marker_scales: Floats) -> Floats:

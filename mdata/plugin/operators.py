@@ -37,7 +37,11 @@ class _Decide(operators.Operator):
             return
         ctx.ops.clear_selected_labels()
         ctx.ops.clear_selected_samples()
+        if ctx.current_sample:  # the App reloads an open image's counts, but not its drawing
+            ctx.ops.close_sample()
         ctx.ops.reload_dataset()
+        if ctx.current_sample and ctx.view.select(ctx.current_sample).values("id"):
+            ctx.ops.open_sample(id=ctx.current_sample)
         ctx.ops.notify(str(decided), variant="success")
 
 

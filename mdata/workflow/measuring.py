@@ -94,7 +94,9 @@ def _notes(survey: Survey, total: Figures, no_scale: Sequence[str]) -> list[str]
     notes = []
     if no_scale:
         more = f" and {len(no_scale) - _NAMED:,} more (photos.csv lists all)" if no_scale[_NAMED:] else ""
-        notes.append(f"Left out for want of a whole marker: {', '.join(no_scale[:_NAMED])}{more}.")
+        notes.append(
+            f"Left out as they have no whole marker, or markers that disagree: {', '.join(no_scale[:_NAMED])}{more}."
+        )
     if (total.unoutlined_share or 0) > _MOSTLY_UNOUTLINED:
         notes.append(
             f"{total.unoutlined_share:.0%} of the pictures is not outlined as rock. "

@@ -143,3 +143,10 @@ def test_a_ball_that_the_frame_only_grazes_still_gives_the_scale(row, photos):
     ball = Shape("marker", outline=(ellipse((500, row), 100, 100)[0].clip(0),))
     found = figures([sample("a", [ball, Shape("rock", outline=ellipse((500, 500), 50, 50))], (1000, 1000))])
     assert (found.photos, found.d50_mm) == (photos, pytest.approx(100, rel=0.01) if photos else None)
+
+
+def test_a_rock_that_is_labelled_as_a_marker_does_not_spoil_the_scale():
+    photo, _ = pile(0)
+    false = Shape("marker", outline=ellipse((900, 750), 150, 150))
+    spoilt = replace(photo, objects=Objects.of([*photo.objects, false]))
+    assert figures([photo, spoilt]) == figures([photo])
