@@ -37,11 +37,8 @@ class _Decide(operators.Operator):
             return
         ctx.ops.clear_selected_labels()
         ctx.ops.clear_selected_samples()
-        if ctx.current_sample:  # the App reloads an open image's counts, but not its drawing
-            ctx.ops.close_sample()
+        ctx.ops.close_sample()  # the App draws an image anew only from the grid
         ctx.ops.reload_dataset()
-        if ctx.current_sample and ctx.view.select(ctx.current_sample).values("id"):
-            ctx.ops.open_sample(id=ctx.current_sample)
         ctx.ops.notify(str(decided), variant="success")
 
 

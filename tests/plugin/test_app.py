@@ -60,6 +60,8 @@ def test_a_day_of_review_in_the_app(faulty, page, tmp_path, fo):
         page.locator("[data-cy=looker]").first.click()
         page.locator("[data-cy=modal]").get_by_text("Accept").click()
         expect(page.get_by_text("Accepted suspects: 1")).to_be_visible()
+        expect(page.locator("[data-cy=modal]")).to_be_hidden()
+        expect(page.locator("[data-cy=entry-counts]")).to_contain_text("5 samples")
         assert faulty.history()[-1].event == "accept 1 in review"
         assert stats(faulty)["objects"] != objects
 
