@@ -22,7 +22,7 @@ SHAPES = {
     "small": (40, (800, 600), 12),
     "many": (60_000, (128, 96), 2),
     "crowded": (30, (3000, 2000), 1000),
-    "large": (16, (6000, 4000), 30),
+    "large": (18, (6000, 4000), 30),
 }
 SCALE = {"mm_per_pixel": 2}
 
@@ -33,7 +33,7 @@ STEPS = [
     ("measure rocks --mm-per-pixel 2", "measure_rocks", [], SCALE),
     ("measure clearance marker rock", "measure_clearance", ["marker", "rock"], {}),
     ("export coco out", "export", ["coco", "out"], {}),
-    ("kfold --k 10", "kfold", [10], {}),
+    ("kfold --k 3", "kfold", [3], {}),
     ("audit", "audit", [], {}),
     ("train --fold 0 --steps 20 --name a", "train", [], {"fold": 0, "steps": 20, "name": "a"}),
     ("evaluate", "evaluate", [], {}),

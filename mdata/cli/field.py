@@ -65,7 +65,7 @@ def rocks(
     oversize_mm: Annotated[float | None, Option(help="A rock that is longer than this is oversize.")] = None,
     bins: Annotated[str, Option(help="The two sizes in mm that part nrock, mrock and srock: 300,600.")] = "",
     by: Annotated[str, Option(help="What makes a blast: folder, a field, or a pattern for names.")] = "folder",
-    drawings: Annotated[int, Option(min=0, help="How many photos to draw the sizes on, coarsest first.")] = 12,
+    drawings: Annotated[int, Option(min=0, help="How many photos to draw the sizes on, coarsest first.")] = 8,
     side: Side = None,
     out: Out = None,
     as_json: Json = False,

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from pathlib import Path
 
@@ -65,16 +66,20 @@ def write_report(
         for name, photos in {total.name: range(len(survey.photos)), **(blasts if len(blasts) > 1 else {})}.items()
         if len(whole := survey.whole_rocks(photos))
     }
-    columns = np.column_stack([100 * _CURVE_SHARES, *curves.values()]).tolist()
-    tables = {
-        "rocks": _rocks_table(survey),
-        "photos": figures_table("photo", by_photo, survey, full=True),
-        "blasts": figures_table("blast", [*by_blast, total], survey, full=True),
-        "curves": Table(["passing %", *(f"{name} mm" for name in curves)], columns),
-    }
-    for name, table in tables.items():
-        write_atomically(folder / f"{name}.csv", table.csv())
     coarsest = sorted(range(len(by_photo)), key=lambda photo: -(by_photo[photo].largest_mm or 0))[:drawings]
+    with ThreadPoolExecutor(1) as pool:  # photos are decoded while the tables are written
+        pictures = pool.submit(
+            lambda: [own for n, own in enumerate(_draw(folder, survey, coarsest)) if n < _SHOWN_PHOTOS]
+        )
+        columns = np.column_stack([100 * _CURVE_SHARES, *curves.values()]).tolist()
+        tables = {
+            "rocks": _rocks_table(survey),
+            "photos": figures_table("photo", by_photo, survey, full=True),
+            "blasts": figures_table("blast", [*by_blast, total], survey, full=True),
+            "curves": Table(["passing %", *(f"{name} mm" for name in curves)], columns),
+        }
+        for name, table in tables.items():
+            write_atomically(folder / f"{name}.csv", table.csv())
     write_page(
         folder / "report.html",
         "blast",
@@ -88,7 +93,7 @@ def write_report(
         photos=figures_table("photo", by_photo[:_SHOWN_ROWS], survey),
         more_photos=len(by_photo) > _SHOWN_ROWS,
         boulders=_boulders(survey),
-        pictures=[own for n, own in enumerate(_draw(folder, survey, coarsest)) if n < _SHOWN_PHOTOS and own],
+        pictures=list(filter(None, pictures.result())),
     )
     return folder / "report.html"
 

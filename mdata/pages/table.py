@@ -5,6 +5,10 @@ import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
 Cell = str | int | float | None
 
 
@@ -15,12 +19,14 @@ class Table(NamedTuple):
     def csv(self) -> bytes:
         """With a byte order mark, without which Excel reads the Windows code page."""
         text = io.StringIO()
-        lines: list[Sequence[Cell]] = [self.header, *self.rows]
-        csv.writer(text).writerows([_for_excel(cell) for cell in row] for row in lines)
+        columns = [_for_excel(column) for column in zip(*self.rows, strict=True)]
+        csv.writer(text).writerows([_for_excel(self.header), *zip(*columns, strict=True)])
         return text.getvalue().encode("utf-8-sig")
 
 
-def _for_excel(cell: Cell) -> Cell:
-    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return f"'{cell}"  # a class name must not become a formula
-    return round(cell, 4) if isinstance(cell, float) else cell
+def _for_excel(cells: Sequence[Cell]) -> Sequence[Cell]:
+    if set(map(type, cells)) == {float}:  # far quicker than cell by cell
+        return np.round(np.array(cells), 4).tolist()
+    cells = [round(cell, 4) if isinstance(cell, float) else cell for cell in cells]
+    # A name must not become a formula.
+    return [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in cells]

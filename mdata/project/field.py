@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mdata.converters.reading import Problem
+from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import write_atomically
@@ -67,6 +68,7 @@ class Field(ProjectBase):
         write_atomically(file, onnx_of(chosen))
         return results.Onnx(file, chosen.run.name, **chosen.card)
 
+    @collector_paused()
     def measure_rocks(
         self,
         photos: str | Path | None = None,
@@ -82,7 +84,7 @@ class Field(ProjectBase):
         oversize_mm: float | None = None,
         bins_mm: Sequence[float] = (),
         by: str = "folder",
-        drawings: int = 12,
+        drawings: int = 8,
         side: int | None = None,
         out: str | Path | None = None,
     ) -> "RockSizes":
