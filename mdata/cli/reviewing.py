@@ -14,6 +14,7 @@ from typer import Argument, Exit, Option
 from mdata.cli.field import Side, Threshold
 from mdata.cli.summaries import LISTED, many, unread
 from mdata.cli.terminal import Json, open_project, show, table
+from mdata.core.desktop import has_desktop
 from mdata.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -32,8 +33,6 @@ def app(
 ) -> None:
     """Review labels, predictions, suspects and drafts in the FiftyOne App."""
     project = open_project()
-    from mdata.workflow.annotating import has_desktop
-
     with project.app(run, port=port) as address, suppress(KeyboardInterrupt):
         lines = [f"The App is at {address}. Press Ctrl-C to stop it."]
         # With no desktop, Python would start a text browser in this terminal.

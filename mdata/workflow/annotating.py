@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import sysconfig
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from mdata.converters.reading import Problem, ReadOptions
 from mdata.converters.source_keys import keep, kept
 from mdata.converters.writing import Export, upright_bytes
 from mdata.core.dataset import Dataset
+from mdata.core.desktop import has_desktop
 from mdata.core.errors import MdataError
 from mdata.core.files import WORK_FOLDER, read_record, write_atomically, write_record
 from mdata.core.geometry import box_ious
@@ -84,10 +84,6 @@ def lend(dataset: Dataset, samples: Sequence[Sample], folder: Path, root: Path, 
 
 def can_open_labelme() -> bool:
     return has_desktop() and _program() is not None
-
-
-def has_desktop() -> bool:
-    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
 def open_labelme(folder: Path) -> None:
