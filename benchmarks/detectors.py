@@ -29,7 +29,7 @@ ROWS = {
     "yolo11n": ("belt", PEER),
     **{
         f"{model}-{s}s": ("belt", [*PUBLISHED, "--model", model, "--minutes", s / 60])
-        for s in (300, 90)
+        for s in (90, 300)
         for model in BOX_MODELS
     },
     "leak-free-90s": ("belt", ["--holdout", "val", "--minutes", 1.5]),
