@@ -9,9 +9,10 @@ import sys
 import time
 import zlib
 
+import numpy as np
 import pytest
 
-from making import edit_json, on_folder, run_mdata, shape, write_labelme, write_scenes, write_text
+from making import edit_json, on_folder, run_mdata, shape, texture, write_image, write_labelme, write_scenes, write_text
 from mdata.core.progress import SILENT
 from mdata.models.weights import Pretrained
 from mdata.store.mongod import provide_mongod
@@ -50,6 +51,32 @@ def test_input_past_each_limit_is_refused_quickly_within_a_memory_cap(project, t
         "pixels": "170 megapixels",
     }
     assert {name: words[name] in refusals[name] for name in words} == dict.fromkeys(words, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits")
+def test_images_just_within_the_limits_are_audited_and_scored_within_a_memory_cap(project, tmp_path):
+    import resource
+
+    bearings = np.linspace(0, 2 * np.pi, 7, endpoint=False)
+    ring = 4 * np.column_stack([np.cos(bearings), np.sin(bearings)]).round(2)
+    rings = [ring + 5 + 10 * np.array([n % 200, n // 200]) for n in range(20_000)]
+    for name, gain in (("original", 1), ("darker", 0.7)):
+        write_image(tmp_path / f"set/{name}.jpg", (gain * texture(0, 2000, 1000)).astype(np.uint8))
+        write_labelme(tmp_path / f"set/{name}.json", [shape(points=own) for own in rings], image=False)
+    results = [{"image_id": 1, "category_id": 1, "score": 0.9, "segmentation": [own.ravel().tolist()]} for own in rings]
+    write_text(tmp_path / "results.json", json.dumps(results))
+    assert project.import_("labelme", tmp_path / "set").objects == 40_000
+    audited, scored = (
+        run_mdata(
+            *(project.root, *arguments, "--json"),
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1200 << 20,) * 2),
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"},
+        )
+        for arguments in (["audit"], ["evaluate", "--predictions", tmp_path / "results.json"])
+    )
+    assert audited.returncode == scored.returncode == 0, audited.stderr + scored.stderr
+    assert {finding["kind"] for finding in json.loads(audited.stdout)["findings"]} == {"duplicates", "rare classes"}
+    assert json.loads(scored.stdout)["mask"]["ap"] == pytest.approx(51 / 101)
 
 
 def test_names_stay_text_in_pages_tables_queries_and_paths(project, tmp_path, fo):

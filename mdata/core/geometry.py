@@ -19,7 +19,7 @@ def box_ring(box_xyxy: Sequence[float]) -> Ring:
 
 
 def box_areas(boxes_xyxy: Floats) -> Floats:
-    return (boxes_xyxy[:, 2] - boxes_xyxy[:, 0]) * (boxes_xyxy[:, 3] - boxes_xyxy[:, 1])
+    return (boxes_xyxy[..., 2] - boxes_xyxy[..., 0]) * (boxes_xyxy[..., 3] - boxes_xyxy[..., 1])
 
 
 def moved_boxes(boxes_xyxy: Floats, matrix: NDArray) -> Floats:
@@ -53,11 +53,15 @@ def shared_areas(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     return np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
 
 
+def paired_ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    """Intersection over union; the two arrays broadcast."""
+    shared = shared_areas(first_xyxy, second_xyxy)
+    return shared / np.maximum(box_areas(first_xyxy) + box_areas(second_xyxy) - shared, MIN_AREA_PX2)
+
+
 def box_ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
-    """Intersection over union of every pair: (first, second)."""
-    shared = shared_areas(first_xyxy[:, None], second_xyxy[None])
-    union = box_areas(first_xyxy)[:, None] + box_areas(second_xyxy)[None] - shared
-    return shared / np.maximum(union, MIN_AREA_PX2)
+    """Of every pair: (first, second)."""
+    return paired_ious(first_xyxy[:, None], second_xyxy[None])
 
 
 def ring_areas(points: Floats, lengths: Sequence[int]) -> Floats:
@@ -105,9 +109,15 @@ def outline_iou(first: Outline, second: Outline) -> float:
     return float(own.intersection(other).area / max(own.union(other).area, MIN_AREA_PX2))
 
 
-def crosses_itself(ring: Ring) -> bool:
-    """Whether a twentieth or more of the ring is twisted the other way round. A slit is no twist."""
-    return bool(ring_areas(ring, [len(ring)])[0] < 0.9 * to_region((ring,)).area)
+def cross_themselves(objects: Objects) -> NDArray[np.bool_]:
+    """For each, whether a twentieth or more of one of its rings is twisted the other way round. A slit is no twist."""
+    crossing = np.zeros(len(objects), dtype=bool)
+    if rings := [(row, ring) for row, outline in enumerate(objects.outlines) for ring in outline]:
+        numbers = np.repeat(np.arange(len(rings)), [len(ring) for _, ring in rings])
+        for number in np.flatnonzero(~shapely.is_simple(shapely.linearrings(objects.points(), indices=numbers))):
+            row, ring = rings[number]
+            crossing[row] |= ring_areas(ring, [len(ring)])[0] < 0.9 * to_region((ring,)).area
+    return crossing
 
 
 def clip_outline(outline: Outline, width: float, height: float) -> Outline:

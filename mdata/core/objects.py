@@ -69,8 +69,8 @@ class Objects:
 
     def __post_init__(self) -> None:
         count = len(self.labels)
-        columns = (self.outlines, self.ignore, self.scores, self.ids, self.attributes)
-        if self.boxes_xyxy.shape != (count, 4) or any(len(column) != count for column in columns):
+        lengths = {len(self.outlines), len(self.ignore), len(self.scores), len(self.ids), len(self.attributes)}
+        if self.boxes_xyxy.shape != (count, 4) or lengths != {count}:
             raise ValueError(f"every column of Objects must have {count} rows, as the labels do")
 
     @classmethod
@@ -80,7 +80,7 @@ class Objects:
         labels, boxes, outlines, ignore, scores, ids, attributes = columns
         return cls(
             labels,
-            _tight_boxes(boxes, outlines),
+            tight_boxes(boxes, outlines),
             outlines,
             np.array(ignore, dtype=bool),
             np.array(scores, dtype=float),
@@ -104,21 +104,25 @@ class Objects:
         return map(Shape, self.labels, boxes, self.outlines, ignore, scores, self.ids, self.attributes)
 
     def __getitem__(self, index: NDArray[Any] | slice) -> "Objects":
-        rows = np.arange(len(self))[index].tolist()
+        rows = [] if isinstance(index, slice) else np.arange(len(self))[index].tolist()
+
+        def picked(column: tuple[Any, ...]) -> tuple[Any, ...]:
+            return column[index] if isinstance(index, slice) else tuple([column[row] for row in rows])
+
         return Objects(
-            tuple(self.labels[row] for row in rows),
+            picked(self.labels),
             self.boxes_xyxy[index],
-            tuple(self.outlines[row] for row in rows),
+            picked(self.outlines),
             self.ignore[index],
             self.scores[index],
-            tuple(self.ids[row] for row in rows),
-            tuple(self.attributes[row] for row in rows),
+            picked(self.ids),
+            picked(self.attributes),
         )
 
     @property
     def targets(self) -> "Objects":
         """The objects that a detector should find: all but the ignore regions."""
-        return self[~self.ignore] if self.ignore.any() else self
+        return self[~self.ignore] if np.count_nonzero(self.ignore) else self
 
     def ignoring(self, which: NDArray[np.bool_]) -> "Objects":
         """With the objects that `which` marks turned into ignore regions."""
@@ -164,11 +168,19 @@ def split_outlines(points: Floats, ring_lengths: Iterable[Iterable[int]]) -> tup
     return tuple(outlines)
 
 
-def _tight_boxes(boxes: Sequence[Sequence[float]], outlines: Sequence[Outline]) -> Floats:
+def owners_of(per_image: Sequence[Objects]) -> NDArray[np.intp]:
+    """For each row of `Objects.joined(per_image)`, the position of its image."""
+    return np.repeat(np.arange(len(per_image)), [len(objects) for objects in per_image])
+
+
+def tight_boxes(boxes: Sequence[Sequence[float]] | Floats, outlines: Sequence[Outline]) -> Floats:
+    """Those of the outlines, and `boxes` where there is none."""
     outlined = [row for row, outline in enumerate(outlines) if outline]
     if not outlined:
         return np.array(boxes, dtype=float).reshape(-1, 4)
-    tight = np.array([(0, 0, 0, 0) if parts else box for box, parts in zip(boxes, outlines, strict=True)], float)
+    tight = np.empty((len(outlines), 4))
+    if bare := [row for row, outline in enumerate(outlines) if not outline]:
+        tight[bare] = [boxes[row] for row in bare]
     points = np.concatenate([ring for row in outlined for ring in outlines[row]])
     starts = np.cumsum([0] + [sum(map(len, outlines[row])) for row in outlined[:-1]])
     tight[outlined, :2] = np.minimum.reduceat(points, starts)

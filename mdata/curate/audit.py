@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import combinations
@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdata.core.dataset import Dataset
-from mdata.core.geometry import box_areas, box_ious, crosses_itself, moved_boxes, outline_iou
-from mdata.core.objects import Floats, Objects
+from mdata.core.geometry import box_areas, cross_themselves, moved_boxes, outline_iou, paired_ious
+from mdata.core.objects import NO_OBJECTS, Floats, Objects, owners_of
 from mdata.core.sample import Sample
+from mdata.core.touching import Rows, touching
 from mdata.curate.families import find_families
 from mdata.curate.likeness import Likeness
 
@@ -40,27 +41,9 @@ def audit(dataset: Dataset, likeness: Likeness, training_side_px: int) -> list[F
         _leaks(samples, families),
         *_duplicates(likeness),
         *_pictures(likeness),
-        _with_objects(
-            "doubled labels", samples, _doubled, "lie almost exactly on another", "Delete one of each pair in the App."
-        ),
-        _with_objects(
-            "degenerate labels",
-            samples,
-            _degenerate,
-            f"are under {_THINNEST_PX} px thin or cross themselves",
-            "Redraw them in the App.",
-        ),
+        *_shapes(samples, training_side_px),
         _similar_classes(dataset, samples),
         _rare_classes(samples, families),
-        _with_objects(
-            "vanishing objects",
-            samples,
-            lambda sample, objects: (
-                _short_sides(objects) * min(1, training_side_px / max(sample.width, sample.height)) < _VANISHING_PX
-            ),
-            f"are under {_VANISHING_PX} px across at the training size of {training_side_px} px",
-            "Photograph them from nearer, or mark them `ignore` in the App.",
-        ),
     ]
     return [finding for finding in findings if finding.sample_ids]
 
@@ -117,12 +100,15 @@ def _disagree(likeness: Likeness, first: int, second: int, matrix: Floats) -> bo
     if own is None or other is None:
         return False
     inverse = np.linalg.inv(np.vstack([matrix, (0, 0, 1)]))[:2]
-    same_class = np.array(own.targets.labels, dtype=str)[:, None] == np.array(other.targets.labels, dtype=str)
-    for source, target, move, allowed in ((first, second, matrix, same_class), (second, first, inverse, same_class.T)):
-        moved = moved_boxes(likeness.boxes(source), move)
-        in_view = box_areas(moved.clip(0, 1)) > 0.8 * box_areas(moved)
+    own_labels, other_labels = (np.array(objects.targets.labels, dtype=str) for objects in (own, other))
+    ways = (first, second, matrix, own_labels, other_labels), (second, first, inverse, other_labels, own_labels)
+    for source, target, move, labels, target_labels in ways:
+        moved, boxes = 1000 * moved_boxes(likeness.boxes(source), move), 1000 * likeness.boxes(target)
+        alone = box_areas(moved.clip(0, 1000)) > 0.8 * box_areas(moved)  # those in view
+        rows, partners = touching(moved, boxes)
         # A turn loosens a box, so any real overlap counts as the same object.
-        if (in_view & ~((box_ious(moved * 1000, likeness.boxes(target) * 1000) > 0.05) & allowed).any(axis=1)).any():
+        alone[rows[(paired_ious(moved[rows], boxes[partners]) > 0.05) & (labels[rows] == target_labels[partners])]] = 0
+        if alone.any():
             return True
     return False
 
@@ -177,30 +163,46 @@ def _far_below(values: Floats, share: float) -> NDArray[np.bool_]:
     return np.asarray((below > -np.log(share)) & (below > 3 * 1.4826 * np.median(np.abs(below))))
 
 
-def _with_objects(
-    kind: str, samples: Sequence[Sample], test: Callable[[Sample, Objects], NDArray[np.bool_]], what: str, cure: str
-) -> Finding:
-    counts = {s.id: np.count_nonzero(test(s, s.objects.targets)) for s in samples if s.objects}
-    return Finding(
-        kind, f"Objects that {what}: {sum(counts.values())}.", cure, [id_ for id_, count in counts.items() if count]
-    )
+def _shapes(samples: Sequence[Sample], training_side_px: int) -> list[Finding]:
+    per_image = [(sample.objects or NO_OBJECTS).targets for sample in samples]
+    objects, images = Objects.joined(per_image), owners_of(per_image)
+    short_sides = (objects.boxes_xyxy[:, 2:] - objects.boxes_xyxy[:, :2]).min(axis=1)
+    shrinks = np.array([min(1, training_side_px / max(sample.width, sample.height)) for sample in samples])
+
+    def finding(kind: str, chosen: NDArray[np.bool_], what: str, cure: str) -> Finding:
+        ids = [samples[image].id for image in np.unique(images[chosen])]
+        return Finding(kind, f"Objects that {what}: {np.count_nonzero(chosen)}.", cure, ids)
+
+    return [
+        finding(
+            "doubled labels",
+            _doubled(objects, images),
+            "lie almost exactly on another",
+            "Delete one of each pair in the App.",
+        ),
+        finding(
+            "degenerate labels",
+            (short_sides < _THINNEST_PX) | cross_themselves(objects),
+            f"are under {_THINNEST_PX} px thin or cross themselves",
+            "Redraw them in the App.",
+        ),
+        finding(
+            "vanishing objects",
+            short_sides * shrinks[images] < _VANISHING_PX,
+            f"are under {_VANISHING_PX} px across at the training size of {training_side_px} px",
+            "Photograph them from nearer, or mark them `ignore` in the App.",
+        ),
+    ]
 
 
-def _short_sides(objects: Objects) -> Floats:
-    return (objects.boxes_xyxy[:, 2:] - objects.boxes_xyxy[:, :2]).min(axis=1)
-
-
-def _doubled(_: Sample, objects: Objects) -> NDArray[np.bool_]:
-    doubled = np.zeros(len(objects), dtype=bool)
-    for first, second in np.argwhere(np.triu(box_ious(objects.boxes_xyxy, objects.boxes_xyxy), 1) > _DOUBLED_IOU):
+def _doubled(objects: Objects, images: Rows) -> NDArray[np.bool_]:
+    doubled, boxes = np.zeros(len(objects), dtype=bool), objects.boxes_xyxy
+    firsts, seconds = touching(boxes, boxes, (images, images))
+    alike = (firsts < seconds) & (paired_ious(boxes[firsts], boxes[seconds]) > _DOUBLED_IOU)
+    for first, second in zip(firsts[alike], seconds[alike], strict=True):
         own, other = objects.outlines[first], objects.outlines[second]
         doubled[second] |= not (own and other) or outline_iou(own, other) > 0.8  # two rods may cross in one box
     return doubled
-
-
-def _degenerate(_: Sample, objects: Objects) -> NDArray[np.bool_]:
-    crossing = np.array([any(map(crosses_itself, outline)) for outline in objects.outlines], dtype=bool)
-    return (_short_sides(objects) < _THINNEST_PX) | crossing
 
 
 def _similar_classes(dataset: Dataset, samples: Sequence[Sample]) -> Finding:

@@ -11,8 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.core.geometry import box_areas, moved_boxes, shared_areas, with_origin_at
+from mdata.core.geometry import box_areas, moved_boxes, with_origin_at
 from mdata.core.objects import Floats
+from mdata.core.touching import touching
 from mdata.curate.fingerprint import GLANCE_PX, Bytes, Fingerprint
 from mdata.curate.motion import follow_flow, has_only_moved, share_only_moved
 
@@ -22,7 +23,7 @@ _MIN_CORRELATION = 0.3
 _MIN_COPY_CORRELATION = 0.7
 _MIN_GLANCE_CORRELATION = 0.65
 _SURE_CORRELATION = 0.9
-_MOTION_PX = 4
+_MOTION_XYXY_PX = np.array([-4, -4, 4, 4])
 _LARGE_PX = 28
 _MAX_COPY_DIFFERENCE = 0.45
 _SAME_OBJECT_CORRELATION = 0.7
@@ -166,12 +167,9 @@ def _measure(first: Bytes, second: Bytes, overlay: _Overlay) -> Comparison | Non
 
 def _could_be_the_same(own_xyxy: Floats, other_xyxy: Floats, size: tuple[int, ...]) -> bool:
     """Whether half the objects in view of either image lie where the other has one. It spares most pixel work."""
-    touching = shared_areas(own_xyxy[:, None] + np.array([-1, -1, 1, 1]) * _MOTION_PX, other_xyxy[None]) > 0
-    in_view = box_areas(other_xyxy.clip(0, size * 2)) > 0
-    return (
-        bool(touching.any())
-        and max(touching.any(axis=1).mean(), touching.any(axis=0).sum() / max(in_view.sum(), 1)) >= 0.5
-    )
+    own, other = (len(set(rows.tolist())) for rows in touching(own_xyxy + _MOTION_XYXY_PX, other_xyxy))
+    in_view = int(np.count_nonzero(box_areas(other_xyxy.clip(0, size * 2)))) if own else 0
+    return own > 0 and (2 * own >= len(own_xyxy) or 2 * other >= in_view)
 
 
 def _detail(image: NDArray, inside: NDArray) -> NDArray:

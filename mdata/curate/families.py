@@ -1,7 +1,7 @@
 """Families: images that must stay on one side of a split."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -116,5 +116,5 @@ def _all_alike(likeness: Likeness, sets: DisjointSet, first: int, second: int) -
 
 def _name(members: list[Sample]) -> str:
     """The name that most members have had, so that names last; else that of the earliest member."""
-    had = sorted(sample.family for sample in members if sample.family)
-    return max(dict.fromkeys(had), key=had.count) if had else f"family-{min(sample.number for sample in members)}"
+    had = Counter(sorted(sample.family for sample in members if sample.family))
+    return had.most_common(1)[0][0] if had else f"family-{min(sample.number for sample in members)}"

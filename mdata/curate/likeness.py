@@ -28,6 +28,7 @@ _CACHE_FILE = "likeness-1.sqlite"  # the number changes with the method, which o
 _BATCH = 128
 _BY_CORNERS, _BY_LAYOUT = 6, 2  # partners to compare for each image
 _MIN_VOTES = 2
+_decoded = msgspec.msgpack.Decoder(Fingerprint).decode
 
 
 @contextmanager
@@ -47,20 +48,20 @@ class Likeness:
         self.samples, self.cache, self.reporter = samples, cache, reporter
         self.unreadable: dict[int, ImageError] = {}
         self._keys = [_file_key(sample.path) for sample in samples]
-        missing = [row for row, key in enumerate(self._keys) if self._get(key) is None]
-        made = map_threads(self._fingerprint, missing)
-        for count, (row, found) in enumerate(
-            reporter.track(zip(missing, made, strict=True), "Looking at images", len(missing))
-        ):
+        digests = {row: _decoded(known).digest for row, key in enumerate(self._keys) if (known := self._get(key))}
+        missing = [row for row in range(len(samples)) if row not in digests]
+        made = reporter.track(map_threads(self._fingerprint, missing), "Looking at images", len(missing))
+        for count, (row, found) in enumerate(zip(missing, made, strict=True)):
             if found:
                 self._put(self._keys[row], found)
+                digests[row] = found.digest
             if count % _BATCH == 0:
                 cache.commit()
         cache.commit()
-        self.digests = {row: self.fingerprint(row).digest for row in range(len(samples)) if row not in self.unreadable}
+        self.digests = dict(sorted(digests.items()))
 
     def fingerprint(self, row: int) -> Fingerprint:
-        return msgspec.msgpack.decode(self._get(self._keys[row]) or b"", type=Fingerprint)
+        return _decoded(self._get(self._keys[row]) or b"")
 
     def identical(self) -> list[list[int]]:
         """The groups of rows that show the very same picture."""
@@ -85,19 +86,20 @@ class Likeness:
         return found
 
     def compare(self, pairs: Sequence[Pair]) -> list[Comparison | None]:
-        boxes = {row: self.boxes(row) for pair in pairs for row in pair}
-        keys = [stable_id([(self.digests.get(row), boxes[row].round(4).tobytes()) for row in pair]) for pair in pairs]
+        boxes = {row: self.boxes(row) for row in {row for pair in pairs for row in pair}}
+        marks = {row: (self.digests.get(row), own.round(4).tobytes()) for row, own in boxes.items()}
+        keys = [stable_id([marks[row] for row in pair]) for pair in pairs]
+        known = {key: msgspec.msgpack.decode(own, type=Comparison | None) for key in keys if (own := self._get(key))}
         jobs = {
             key: (self.fingerprint(first), self.fingerprint(second), boxes[first], boxes[second])
             for key, (first, second) in zip(keys, pairs, strict=True)
-            if self._get(key) is None and first in self.digests and second in self.digests
+            if key not in known and first in self.digests and second in self.digests
         }
         for key, found in zip(jobs, map_threads(lambda job: compare(*job), jobs.values()), strict=True):
             self._put(key, found)
+            known[key] = found
         self.cache.commit()
-        return [
-            msgspec.msgpack.decode(known, type=Comparison | None) if (known := self._get(key)) else None for key in keys
-        ]
+        return [known.get(key) for key in keys]
 
     def compared(self, pairs: Sequence[Pair], needed: Callable[[Pair], bool]) -> Iterator[tuple[Pair, Comparison]]:
         """The related ones among `pairs`. `needed` is asked late, so that it can go by what was found so far."""

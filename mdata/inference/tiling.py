@@ -10,7 +10,7 @@ import shapely
 
 from mdata.core.geometry import from_region, moved, regions_of
 from mdata.core.images import Pixels, load_image, shrunk
-from mdata.core.objects import Floats, Objects, Shape, outline_box
+from mdata.core.objects import Floats, Objects, Shape, outline_box, owners_of
 from mdata.inference.network import Network, find
 
 _SAME_VIEW = 2.0  # a photo up to this many times the usual side is taken for the usual view, with more pixels
@@ -67,7 +67,7 @@ def join_seams(per_tile: list[Objects], tiles: Floats) -> Objects:
     An object that some tile saw whole is taken from there. Else its pieces are joined.
     """
     pieces = Objects.joined(per_tile)
-    windows = tiles[np.repeat(np.arange(len(tiles)), [len(own) for own in per_tile])]
+    windows = tiles[owners_of(per_tile)]
     is_seam = windows != [0, 0, *tiles[:, 2:].max(axis=0)]
     is_cut = (is_seam & (abs(pieces.boxes_xyxy - windows) < _EDGE * (tiles[0, 2:]).max())).any(axis=1)
     regions, labels = regions_of(pieces), np.array(pieces.labels)

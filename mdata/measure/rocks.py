@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdata.core.errors import UsageError
-from mdata.core.objects import NO_OBJECTS, Floats, Objects
+from mdata.core.objects import NO_OBJECTS, Floats, Objects, owners_of
 from mdata.core.sample import Sample
 from mdata.measure.curves import FITTED_SHARES, RosinRammler, Swebrec, intervals, sizes_passed
 from mdata.measure.scale import Scale, agree, pixels_per_mm
@@ -76,8 +76,8 @@ class Survey:
 
     def __init__(self, photos: Sequence[Sample], method: Method) -> None:
         self.photos, self.method = photos, method
-        everything = Objects.joined([(photo.objects or NO_OBJECTS).targets for photo in photos])
-        owners = np.repeat(np.arange(len(photos)), [len((photo.objects or NO_OBJECTS).targets) for photo in photos])
+        per_photo = [(photo.objects or NO_OBJECTS).targets for photo in photos]
+        everything, owners = Objects.joined(per_photo), owners_of(per_photo)
         labels, outlined = np.array(everything.labels, dtype=str), np.array(list(map(bool, everything.outlines)), bool)
         is_rock, is_marker = np.isin(labels, method.rock_classes), labels == method.marker_class
         frames = np.reshape([(photo.width, photo.height) for photo in photos], (-1, 2))

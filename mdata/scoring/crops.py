@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -38,16 +39,15 @@ def worst_errors(scorer: Scorer) -> list[Crop]:
         seen: set[str] = set()
         for row in rows[np.argsort(-badness[rows], kind="stable")].tolist():
             sample = scorer.samples[column.images[row]]
-            if len(seen) < _EACH and (family := sample.family or sample.id) not in seen:
+            if (family := sample.family or sample.id) not in seen:
                 seen.add(family)
                 yield row
 
-    errors = [(MISSED, row, -1) for row in worst(truth, np.flatnonzero(outcomes.missed), box_areas(truth.boxes_xyxy))]
+    largest = worst(truth, np.flatnonzero(outcomes.missed), box_areas(truth.boxes_xyxy))
+    errors = [(MISSED, row, -1) for row in islice(largest, _EACH)]
     for kind in FALSE_ALARMS:
-        errors += [
-            (kind, int(outcomes.about[row]), row)
-            for row in worst(predicted, np.flatnonzero(outcomes.predicted == kind), predicted.scores)
-        ]
+        surest = worst(predicted, np.flatnonzero(outcomes.predicted == kind), predicted.scores)
+        errors += [(kind, int(outcomes.about[row]), row) for row in islice(surest, _EACH)]
     return [crop for crop in map_threads(lambda error: _crop(scorer, *error), errors) if crop]
 
 
@@ -57,7 +57,7 @@ def _crop(scorer: Scorer, kind: str, object_row: int, guess_row: int) -> Crop | 
     sample = scorer.samples[image]
 
     def shapes(objects: Objects, column: Column, row: int) -> list[Shape]:
-        return [list(objects)[row - int(np.searchsorted(column.images, image))]] if row >= 0 else []
+        return list(objects[np.array([row - np.searchsorted(column.images, image)])]) if row >= 0 else []
 
     real, guessed = (
         shapes(sample.objects or NO_OBJECTS, truth, object_row),

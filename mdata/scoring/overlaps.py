@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from pycocotools import mask as rle
 
 from mdata.core.geometry import box_areas, box_ring, shared_areas
-from mdata.core.objects import NO_OBJECTS, Floats, Objects
+from mdata.core.objects import NO_OBJECTS, Floats, Objects, Outline, owners_of, tight_boxes
 from mdata.core.sample import Sample
+from mdata.core.touching import touching
 
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
@@ -18,7 +20,7 @@ Kind = Literal["box", "mask"]
 Pairs = tuple[Indices, Indices, Floats]
 
 TOUCHING = 0.1  # below this overlap, a prediction has nothing to do with an object
-_PAIRS_AT_ONCE = 2_000_000
+_MASK_PAIRS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Column:
     images: Indices
     classes: Indices  # -1 for a label outside the class list, as that of an ignore region for all classes
     boxes_xyxy: Floats
+    outlines: Sequence[Outline]
     scores: Floats
     ignore: Flags
 
@@ -35,9 +38,8 @@ class Column:
     def of(cls, per_image: Sequence[Objects], classes: Sequence[str]) -> "Column":
         numbers = {name: number for number, name in enumerate(classes)}
         joined = Objects.joined(per_image)
-        images = np.repeat(np.arange(len(per_image)), [len(objects) for objects in per_image])
         own_classes = np.array([numbers.get(label, -1) for label in joined.labels], dtype=np.intp)
-        return cls(images, own_classes, joined.boxes_xyxy, joined.scores, joined.ignore)
+        return cls(owners_of(per_image), own_classes, joined.boxes_xyxy, joined.outlines, joined.scores, joined.ignore)
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,12 @@ class Overlaps:
         truth, predicted = Column.of(labelled, classes), Column.of(predictions, classes)
         is_target = ~truth.ignore & (truth.classes >= 0)
         if kind == "box":
-            found = _box_pairs(truth, predicted, is_target, len(samples))
+            guesses, objects, amounts = _box_pairs(truth, predicted, is_target)
         else:
-            is_target &= np.array([bool(outline) for objects in labelled for outline in objects.outlines], dtype=bool)
-            found = _mask_pairs(samples, predictions, is_target)
-        none = (np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
-        guesses, objects, amounts = map(np.concatenate, zip(none, *found, strict=True))
-        return cls(len(samples), len(classes), truth, predicted, is_target, guesses, objects, amounts)
+            is_target &= np.array(list(map(bool, truth.outlines)), dtype=bool)
+            guesses, objects, amounts = _mask_pairs(truth, predicted, is_target, samples)
+        near = amounts >= TOUCHING
+        return cls(len(samples), len(classes), truth, predicted, is_target, guesses[near], objects[near], amounts[near])
 
     @property
     def same_class(self) -> Flags:
@@ -77,41 +78,39 @@ class Overlaps:
         return np.asarray((classes == self.predicted.classes[self.guesses]) | (classes < 0))
 
 
-def _box_pairs(truth: Column, predicted: Column, is_target: Flags, image_count: int) -> list[Pairs]:
-    counts = np.bincount(truth.images, minlength=image_count)
-    starts = np.cumsum(counts) - counts
-    truth_areas, predicted_areas = box_areas(truth.boxes_xyxy), box_areas(predicted.boxes_xyxy)
-    found = []
-    for rows in np.array_split(np.arange(len(predicted.images)), counts[predicted.images].sum() // _PAIRS_AT_ONCE + 1):
-        each = counts[predicted.images[rows]]
-        guesses = np.repeat(rows, each)
-        objects = np.arange(len(guesses)) + np.repeat(starts[predicted.images[rows]] - (np.cumsum(each) - each), each)
-        shared = shared_areas(predicted.boxes_xyxy[guesses], truth.boxes_xyxy[objects])
-        whole = np.where(
-            is_target[objects], predicted_areas[guesses] + truth_areas[objects] - shared, predicted_areas[guesses]
-        )
-        amounts = shared / np.maximum(whole, 1e-12)
-        touching = amounts >= TOUCHING
-        found.append((guesses[touching], objects[touching], amounts[touching]))
-    return found
+def _box_pairs(truth: Column, predicted: Column, is_target: Flags) -> Pairs:
+    guesses, objects = touching(predicted.boxes_xyxy, truth.boxes_xyxy, (predicted.images, truth.images))
+    own, other = predicted.boxes_xyxy[guesses], truth.boxes_xyxy[objects]
+    shared = shared_areas(own, other)
+    whole = np.where(is_target[objects], box_areas(own) + box_areas(other) - shared, box_areas(own))
+    return guesses, objects, shared / np.maximum(whole, 1e-12)
 
 
-def _mask_pairs(samples: Sequence[Sample], predictions: Sequence[Objects], is_target: Flags) -> list[Pairs]:
+def _mask_pairs(truth: Column, predicted: Column, is_target: Flags, samples: Sequence[Sample]) -> Pairs:
     """On RLE, so that no full-frame bitmap is ever made."""
-    found = []
-    first_guess = first_object = 0
-    for sample, predicted in zip(samples, predictions, strict=True):
-        truth = sample.objects or NO_OBJECTS
-        if len(truth) and len(predicted):
-            crowds = (~is_target[first_object : first_object + len(truth)]).tolist()
-            table = np.asarray(rle.iou(_encode(predicted, sample), _encode(truth, sample), crowds))
-            guesses, objects = np.nonzero(table >= TOUCHING)
-            found.append((guesses + first_guess, objects + first_object, table[guesses, objects]))
-        first_guess, first_object = first_guess + len(predicted), first_object + len(truth)
-    return found
+    own, other = (tight_boxes(column.boxes_xyxy, column.outlines) for column in (predicted, truth))
+    guesses, objects = touching(own + np.array([-1, -1, 1, 1]), other, (predicted.images, truth.images))
+    images, amounts = predicted.images[guesses], []
+    cuts = np.flatnonzero(np.diff(images, prepend=-1)).tolist()
+    for start, end in pairwise([*cuts, len(guesses)]):
+        pairs = list(zip(guesses[start:end].tolist(), objects[start:end].tolist(), strict=True))
+        sample = samples[images[start]]
+        guessed = _encoded(predicted, {guess for guess, _ in pairs}, sample)
+        real = _encoded(truth, {row for _, row in pairs}, sample)
+        for first in range(0, len(pairs), _MASK_PAIRS_AT_ONCE):
+            part = pairs[first : first + _MASK_PAIRS_AT_ONCE]
+            down, across = ({row: n for n, row in enumerate(set(side))} for side in zip(*part, strict=True))
+            crowds = [not is_target[row] for row in across]
+            table: Any = rle.iou([guessed[row] for row in down], [real[row] for row in across], crowds)
+            amounts += [table[down[guess], across[row]] for guess, row in part]
+    return guesses, objects, np.array(amounts)
 
 
-def _encode(objects: Objects, sample: Sample) -> list[Any]:
-    outlines = [shape.outline or (box_ring(shape.box_xyxy),) for shape in objects]
-    polygons: Any = ([ring.ravel().tolist() for ring in outline] for outline in outlines)
-    return [rle.merge(rle.frPyObjects(parts, sample.height, sample.width)) for parts in polygons]
+def _encoded(column: Column, rows: set[int], sample: Sample) -> dict[int, Any]:
+    outlines = {row: column.outlines[row] or (box_ring(column.boxes_xyxy[row]),) for row in rows}
+    polygons: Any = [ring.ravel().tolist() for outline in outlines.values() for ring in outline]
+    masks = iter(rle.frPyObjects(polygons, sample.height, sample.width))
+    return {
+        row: next(masks) if len(outline) == 1 else rle.merge([next(masks) for _ in outline])
+        for row, outline in outlines.items()
+    }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mdata.core.objects import Floats
+from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
 from mdata.scoring.matching import Matches
 from mdata.scoring.overlaps import Indices
@@ -30,7 +31,7 @@ def resampled(matches: Matches, samples: Sequence[Sample]) -> Floats | None:
     families = family_numbers(samples)
     if not all(sample.family for sample in samples) or families.max() + 1 < MIN_FAMILIES:
         return None
-    return np.concatenate([means(ap_table(matches, weights)) for weights in _draws(families)])
+    return np.concatenate([*map_threads(lambda weights: means(ap_table(matches, weights)), _draws(families), 2)])
 
 
 def interval(values: Floats) -> Interval:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdata.core.objects import NO_OBJECTS, Floats, Objects
+from mdata.core.objects import NO_OBJECTS, Floats, Objects, owners_of
 from mdata.core.sample import Sample
 from mdata.measure.curves import sizes_passed
 from mdata.measure.shapes import Shapes
@@ -43,7 +43,7 @@ def size_errors(samples: Sequence[Sample], sure: Sequence[Objects], classes: Seq
 class _Side:
     def __init__(self, per_image: Sequence[Objects], frames: Floats) -> None:
         objects, self.count = Objects.joined(per_image), len(per_image)
-        images = np.repeat(np.arange(self.count), [len(own) for own in per_image])
+        images = owners_of(per_image)
         shapes = Shapes.of(objects, frames[images])
         whole = ~shapes.is_cut & np.array(list(map(bool, objects.outlines)), dtype=bool) & (shapes.widths_px > 0)
         self.labels, self.images = np.array(objects.labels, dtype=str)[whole], images[whole]

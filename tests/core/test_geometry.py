@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from pycocotools import mask as rle
 
-from mdata.core.geometry import areas_px2, box_ious, box_ring, clip_outline, crosses_itself, to_region
+from mdata.core.geometry import areas_px2, box_ious, box_ring, clip_outline, cross_themselves, to_region
 from mdata.core.masks import mask_of_outline, outline_of_field, outline_of_mask, outline_of_runs, runs_of_text
 from mdata.core.objects import NO_OBJECTS, Objects, Shape
 
@@ -63,8 +63,12 @@ def test_a_hole_is_one_ring_and_no_twist():
     mask[2:7, 2:7] = False
     (ring,) = outline_of_mask(mask)
     assert to_region((ring,)).area == 56
-    assert not crosses_itself(ring)
-    assert crosses_itself(box_ring((0, 0, 4, 4))[[0, 2, 1, 3]])
+    shapes = [
+        Shape("", (0, 0, 1, 1)),
+        Shape("", (), (ring,)),
+        Shape("", (), (ring, box_ring((0, 0, 4, 4))[[0, 2, 1, 3]])),
+    ]
+    assert cross_themselves(Objects.of(shapes)).tolist() == [False, False, True]
 
 
 def test_an_outline_survives_a_coarse_grid():
