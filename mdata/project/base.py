@@ -1,14 +1,18 @@
 """What all the methods of a project stand on: its folder, its data and its history."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.files import WORK_FOLDER
+from mdata.core.objects import Objects
 from mdata.core.progress import SILENT, Reporter
 from mdata.runs import Run, field_suffix
 from mdata.snapshot import Snapshot
+from mdata.store.derived import write_derived
 from mdata.store.schema import SCORING_PREFIX
 from mdata.workflow import results
 from mdata.workflow.history import History, State
@@ -48,6 +52,7 @@ class ProjectBase:
         self.record()
         return History(self.root).states
 
+    @collector_paused()
     def restore(self, state: int | None = None) -> results.Restored:
         """Return to a state of the history; by default, to just before the last command that changed something."""
         with self._repository.change("restore") as change:
@@ -65,6 +70,7 @@ class ProjectBase:
             **totals(change.dataset), state=chosen.id, undone=undone, previous_state=history.states[-1].id
         )
 
+    @collector_paused()
     def relink(self, old: str | Path, new: str | Path) -> results.Relinked:
         """Look below the folder `new` for the images that were below `old`."""
         from mdata.workflow.relinking import relink
@@ -89,9 +95,14 @@ class ProjectBase:
         from mdata.scoring.marking import Marking
 
         marking = Marking(scorer, SCORING_PREFIX + field_suffix(run.name), f"predictions_{field_suffix(run.name)}")
-        with self._repository.opened() as link:
-            link.stored.write_derived(dataset.by_id, {marking.field: marking.predictions()}, marking.counts())
+        self._store_derived(dataset, {marking.field: marking.predictions()}, marking.counts())
         return marking
+
+    def _store_derived(
+        self, dataset: Dataset, labels: Mapping[str, Mapping[str, Objects]], values: Mapping[str, Mapping[str, object]]
+    ) -> None:
+        with self._repository.opened() as link:
+            write_derived(link.stored, dataset, labels, values)
 
 
 def totals(dataset: Dataset) -> dict[str, Any]:

@@ -70,6 +70,7 @@ class Data(ProjectBase):
             dataset, format, Path(out).expanduser().resolve(), split, link=link, boxes=boxes, reporter=self.reporter
         )
 
+    @collector_paused()
     def stats(self) -> results.Stats:
         """Images, objects and sizes for each class, split and fold."""
         dataset = self.dataset()
@@ -78,8 +79,8 @@ class Data(ProjectBase):
 
     def rename_class(self, old: str, new: str) -> results.Counts:
         """Like merging and dropping, this is remembered and applied to later imports."""
-        class_changes.refuse_taken(self.dataset(), new)
-        return self._change_classes(f"classes rename {old} {new}", class_changes.merging([old], new))
+        changes = class_changes.merging([old], new)
+        return self._change_classes(f"classes rename {old} {new}", changes, must_be_new=new)
 
     def merge_classes(self, names: Sequence[str], into: str) -> results.Counts:
         return self._change_classes(
@@ -150,6 +151,7 @@ class Data(ProjectBase):
         shutil.rmtree(self._work / "copies", ignore_errors=True)
         return results.Augmented(**totals(change.dataset), removed=len(before) - len(change.dataset.samples))
 
+    @collector_paused()
     def kfold(
         self,
         k: int = 10,
@@ -179,6 +181,7 @@ class Data(ProjectBase):
             explain_balance(dataset),
         )
 
+    @collector_paused()
     def audit(self) -> list["Finding"]:
         """Look for what would spoil a score, and save each finding as a view in the App."""
         from mdata.curate.audit import audit
@@ -194,7 +197,9 @@ class Data(ProjectBase):
             replace_views(link.stored, "audit", [View(f.kind, f"{f.message} {f.cure}", f.sample_ids) for f in findings])
         return findings
 
-    def _change_classes(self, event: str, changes: class_changes.ClassChanges) -> results.Counts:
+    @collector_paused()
+    def _change_classes(self, event: str, changes: class_changes.ClassChanges, must_be_new: str = "") -> results.Counts:
         with self._repository.change(event) as change:
+            class_changes.refuse_taken(change.dataset, must_be_new)
             change.dataset = class_changes.change_classes(change.dataset, changes)
         return count(change.dataset.samples, change.dataset.classes)

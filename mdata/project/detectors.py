@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import UsageError
 from mdata.project.base import ProjectBase
@@ -84,6 +85,7 @@ class Detectors(ProjectBase):
         request = Request(model, size, minutes, steps, seed=seed, settings=settings or {})
         return tune(snapshot, dataset, splits[0], search, trials, request, ray, self.reporter)
 
+    @collector_paused()
     def evaluate(
         self,
         run: str | None = None,
@@ -116,6 +118,7 @@ class Detectors(ProjectBase):
         self._store_outcomes(chosen, dataset, scorer)
         return evaluation
 
+    @collector_paused()
     def compare(self, *runs: str, under: Sequence[str] = ()) -> results.Compared:
         """Each later run against the first, on the same images."""
         from mdata.workflow.comparing import compare

@@ -113,8 +113,7 @@ class Field(ProjectBase):
                 f"rocks_{name}": {id_: getattr(own, name) for id_, own in figures.items()}
                 for name in ("d50_mm", "d80_mm", "largest_mm")
             }
-            with self._repository.opened() as link:
-                link.stored.write_derived(seen.dataset.by_id, {"rock_sizes": size_labels(survey)}, numbers)
+            self._store_derived(seen.dataset, {"rock_sizes": size_labels(survey)}, numbers)
         return result
 
     def measure_clearance(

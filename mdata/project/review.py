@@ -5,18 +5,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.ids import stable_id
 from mdata.core.sample import Sample, check_images
 from mdata.project.base import ProjectBase
-from mdata.runs import Run
+from mdata.runs import Run, scored_run
+from mdata.store.derived import mark_truth
 from mdata.store.schema import BRIGHTENED, SUSPECTS, SUSPICION
 from mdata.workflow import results
 from mdata.workflow.settling import remake_missing_copies
 
 if TYPE_CHECKING:
     from mdata.curate.suspects import Suspect
+    from mdata.scoring.marking import Marking
     from mdata.scoring.scores import Scorer
 
 _EVALUATED_RUNS = 6  # that the App gets, as each is scored again
@@ -27,29 +30,18 @@ class Review(ProjectBase):
     def app(self, run: str | None = None, *, port: int | None = None) -> Iterator[str]:
         """Serve the FiftyOne App within a `with` block, showing a run's predictions. Yields its address."""
         from mdata.store.app import free_port, serve
-        from mdata.workflow.brightening import brightened_files
-        from mdata.workflow.evaluating import saved_scorer, shown_runs
 
         port, dataset = free_port(port), self.record()
-        remake_missing_copies(dataset, self.reporter)
-        runs = shown_runs(self.root, run, dataset)[:_EVALUATED_RUNS]
-        markings = [self._store_outcomes(own, dataset, saved_scorer(self.root, own, dataset)) for own in runs]
-        if runs:
-            self._find_suspects(runs[0], dataset, markings[0].scorer)
-        dark = brightened_files(dataset, self._work / "cache" / "brightened", self.reporter)
-        with self._repository.opened() as link:
-            link.stored.write_derived(dataset.by_id, {}, {BRIGHTENED: dark})
-            for marking in markings:
-                link.stored.mark_truth(dataset, marking.truth())
+        markings = self._prepare_review(dataset, run)
         try:
             with serve(self.dataset_name, markings, list(dataset.classes), port) as address:
                 yield address
         finally:
             self.record()
 
+    @collector_paused()
     def suspects(self, run: str | None = None) -> results.Suspects:
         """The labels that a run's held-out predictions disagree with, most suspect first, less those decided on."""
-        from mdata.runs import scored_run
         from mdata.workflow.evaluating import saved_scorer
 
         chosen, dataset = scored_run(self.root, run), self.dataset()
@@ -125,6 +117,7 @@ class Review(ProjectBase):
         annotating.open_labelme(folder)
         return self.merge_annotations(folder)
 
+    @collector_paused()
     def merge_annotations(
         self, folder: str | Path, *, prefer: Literal["file", "store"] | None = None
     ) -> results.Annotated:
@@ -135,6 +128,26 @@ class Review(ProjectBase):
         with self._repository.change("annotate") as change:
             change.dataset = merge.into(change.dataset)
         return merge.finish()
+
+    @collector_paused()
+    def _prepare_review(self, dataset: Dataset, run: str | None) -> list["Marking"]:
+        """Stores all that the App will show, and returns the runs' markings with the one to show first."""
+        from mdata.workflow.brightening import brightened_files
+        from mdata.workflow.evaluating import saved_scorer, shown_runs
+
+        remake_missing_copies(dataset, self.reporter)
+        runs = shown_runs(self.root, run, dataset)[:_EVALUATED_RUNS]
+        # The first is stored last, as a crowded image keeps the latest.
+        markings = [self._store_outcomes(own, dataset, saved_scorer(self.root, own, dataset)) for own in runs[::-1]][
+            ::-1
+        ]
+        if runs:
+            self._find_suspects(runs[0], dataset, markings[0].scorer)
+        dark = brightened_files(dataset, self._work / "cache" / "brightened", self.reporter)
+        self._store_derived(dataset, {}, {BRIGHTENED: dark})
+        with self._repository.opened() as link:
+            mark_truth(link.stored, dataset, [marking.truth() for marking in markings])
+        return markings
 
     def _selected(self, dataset: Dataset, selection: str | None) -> list[Sample]:
         from mdata.store.sdk import ids_in_view
@@ -158,8 +171,7 @@ class Review(ProjectBase):
 
         labels = suspect_labels(shown := undecided(suspects, dataset))
         highest = {id_: float(own.scores.max()) for id_, own in labels.items()}
-        with self._repository.opened() as link:
-            link.stored.write_derived(dataset.by_id, {SUSPECTS: labels}, {SUSPICION: highest})
+        self._store_derived(dataset, {SUSPECTS: labels}, {SUSPICION: highest})
         return shown
 
     def _decide(self, ids: Sequence[str], *, accept: bool) -> results.Decided:

@@ -6,24 +6,24 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import bson
 from bson import ObjectId
 from pymongo import DeleteOne, IndexModel, InsertOne, UpdateOne
 from pymongo.database import Database
 from pymongo.errors import DuplicateKeyError
 
 from mdata.core.dataset import Dataset
-from mdata.core.errors import MdataError
 from mdata.core.files import check_format
-from mdata.core.objects import Objects
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
 from mdata.store import schema
 from mdata.store.connection import Document, connect
-from mdata.store.documents import BOOKKEEPING, read_sample, sample_document
-from mdata.store.labels import label_type, objects_document
+from mdata.store.documents import BOOKKEEPING, read_samples, sample_document
+from mdata.store.labels import label_type
 
 FORMAT = 1
 _OWNERS = "mdata_owners"  # apart from the dataset's record, which FiftyOne copies when it clones
+_IMAGES_PER_READ = 300
 _OBJECTS_PER_WRITE = 3000  # as Python lists, outlines take fifteen times the memory of arrays
 
 Write = InsertOne[Document] | UpdateOne | DeleteOne
@@ -78,87 +78,43 @@ class StoredDataset:
 
     def read(self, state: Dataset) -> Dataset:
         """`state` with the samples and users' fields that are stored now, App edits and all."""
-        declared = self._record()["sample_fields"]
+        declared = self.record()["sample_fields"]
         unread = dict.fromkeys([*BOOKKEEPING, *schema.derived_fields(declared)], False)
-        samples = [read_sample(document) for document in self.samples.find({}, unread, batch_size=200)]
+        batches: Iterable[Any] = self.samples.find_raw_batches({}, unread, batch_size=_IMAGES_PER_READ)
+        samples = [sample for batch in batches for sample in read_samples(bson.decode_all(batch))]
         samples.sort(key=lambda sample: sample.number or float("inf"))
         return replace(state, samples=tuple(samples), field_schema=schema.users_fields(declared))
 
     def write(self, before: Dataset, after: Dataset, reporter: Reporter = SILENT) -> None:
         """Write only what differs, field by field, so that edits made meanwhile in the App survive."""
         kind = label_type(sample.objects for sample in after.samples)
-        self._bulk((DeleteOne({"_id": ObjectId(id_)}), 0) for id_ in before.by_id if id_ not in after.by_id)
+        self.bulk((DeleteOne({"_id": ObjectId(id_)}), 0) for id_ in before.by_id if id_ not in after.by_id)
         other_kind = self.samples.find({f"{schema.TRUTH}._cls": {"$nin": [f"{kind}s", None]}}, {"_id": True})
         retyped = {str(document["_id"]) for document in other_kind}
         changed = [s for s in after.samples if s is not before.by_id.get(s.id) or s.id in retyped]
-        self._bulk(self._changes(before, reporter.track(changed, "Storing"), kind, retyped))
+        self.bulk(self._changes(before, reporter.track(changed, "Storing"), kind, retyped))
         self._declare(before, after, kind)
         if not before.samples and after.samples:
             self.samples.create_indexes([IndexModel(key) for key in ("filepath", "created_at", "last_modified_at")])
-
-    def write_derived(
-        self,
-        samples: Mapping[str, Sample],
-        labels: Mapping[str, Mapping[str, Objects]],
-        values: Mapping[str, Mapping[str, object]],
-    ) -> None:
-        """Replace fields that can be worked out again, and so are no part of snapshots. Each goes by sample id."""
-        kinds = {field: label_type(found.values()) for field, found in labels.items()}
-        users = {field["name"] for field in schema.users_fields(self._record()["sample_fields"])}
-        if taken := users & {*labels, *values}:
-            raise MdataError(f"mdata needs the field name {min(taken)!r}, which you use. Rename yours in FiftyOne.")
-
-        def updates() -> Iterator[tuple[Write, int]]:
-            for id_ in samples.keys() & set().union(*labels.values(), *values.values()):
-                size = samples[id_].width, samples[id_].height
-                own = {field: found[id_].with_ids(field + id_) for field, found in labels.items() if id_ in found}
-                documents = {
-                    f: objects_document(o, size, kinds[f], filled=f == schema.SUSPECTS) for f, o in own.items()
-                }
-                plain = {field: found.get(id_) for field, found in values.items()}
-                yield UpdateOne({"_id": ObjectId(id_)}, {"$set": documents | plain}), sum(map(len, own.values()))
-
-        declared = [schema.derived_labels(field, kinds[field], found.values()) for field, found in labels.items()]
-        self._redeclare(
-            {*labels, *values},
-            [*declared, *(schema.derived_value(field, own.values()) for field, own in values.items())],
-        )
-        self.samples.update_many({}, {"$unset": dict.fromkeys([*labels, *values], "")})
-        self._bulk(updates())
-
-    def mark_truth(self, dataset: Dataset, marks: Mapping[str, Mapping[str, Mapping[str, object]]]) -> None:
-        """Set attributes of labels, by sample id and object id, without writing over an edit made meanwhile."""
-        path = f"{schema.TRUTH}.{label_type(sample.objects for sample in dataset.samples).lower()}s"
-
-        def update(id_: str, objects: Mapping[str, Mapping[str, object]]) -> tuple[Write, int]:
-            values = {f"{path}.$[n{n}].{key}": own[key] for n, own in enumerate(objects.values()) for key in own}
-            which: list[Mapping[str, Any]] = [{f"n{n}._id": ObjectId(object_id)} for n, object_id in enumerate(objects)]
-            return UpdateOne(
-                {"_id": ObjectId(id_), path: {"$type": "array"}}, {"$set": values}, array_filters=which
-            ), len(objects)
-
-        self._bulk(update(*own) for own in marks.items())
 
     def mend_count(self) -> None:
         """After a kill of mongod its estimate, which FiftyOne shows as the dataset's length, can be wrong."""
         if self.samples.estimated_document_count() != self.samples.count_documents({}):
             self.database.validate_collection(self.samples)
 
-    def _record(self) -> Document:
+    def record(self) -> Document:
         return self.database.datasets.find_one({"_id": self.id}) or {"sample_fields": []}
 
-    def _redeclare(self, names: set[str], fields: Iterable[Mapping[str, Any]]) -> None:
-        others = [field for field in self._record()["sample_fields"] if field["name"] not in names]
+    def redeclare(self, names: set[str], fields: Iterable[Mapping[str, Any]]) -> None:
+        others = [field for field in self.record()["sample_fields"] if field["name"] not in names]
         self.database.datasets.update_one({"_id": self.id}, {"$set": {"sample_fields": [*others, *fields]}})
 
     def _declare(self, before: Dataset, after: Dataset, kind: schema.LabelType) -> None:
-        record = self._record()
+        record = self.record()
         if before.field_schema != after.field_schema:
-            self._redeclare(
-                {field["name"] for field in (*before.field_schema, *after.field_schema)}, after.field_schema
-            )
+            self.redeclare({field["name"] for field in (*before.field_schema, *after.field_schema)}, after.field_schema)
         if schema.truth_type(record["sample_fields"]) != kind:
-            self._redeclare({schema.TRUTH}, [schema.labels_field(schema.TRUTH, kind)])
+            self.redeclare({schema.TRUTH}, [schema.labels_field(schema.TRUTH, kind)])
         editor = record.get("label_schemas", {}).get(schema.TRUTH, {})
         attributes = {"attributes": editor["attributes"]} if "attributes" in editor else {}  # users may add some
         changes = {
@@ -182,7 +138,8 @@ class StoredDataset:
                 update.setdefault("$set", {})["last_modified_at"] = now
                 yield UpdateOne({"_id": ObjectId(sample.id)}, update), len(sample.objects or ())
 
-    def _bulk(self, writes: Iterable[tuple[Write, int]]) -> None:
+    def bulk(self, writes: Iterable[tuple[Write, int]]) -> None:
+        """Each write comes with the number of its objects."""
         batch, load = [], 0
         for write, objects in writes:
             batch.append(write)

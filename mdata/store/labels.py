@@ -4,12 +4,13 @@ A field cannot mix label types. Where there are only boxes it holds Detections, 
 holds Polylines, and a box is four corners with `shape="box"`, believed for as long as they are a rectangle.
 """
 
-from collections.abc import Iterable, Mapping
-from itertools import chain
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from bson import ObjectId
+from numpy.typing import NDArray
 
 from mdata.core.objects import (
     IGNORE_LABEL,
@@ -77,28 +78,39 @@ def marks_document(marks: Iterable[Mark], size: tuple[int, int]) -> Document:
     return {"_cls": "Polylines", "polylines": polylines}
 
 
-def read_objects(document: Document, size: tuple[int, int]) -> tuple[Objects, list[Document]]:
-    """The objects, and the labels that enclose nothing and so are marks."""
-    shapes, rings, lengths, lines = [], [], [], []
-    for label in document.get("polylines") or document.get("detections") or ():
-        own = [ring for ring in label.get("points") or () if len(ring) >= 3]
-        if len(label.get("bounding_box") or ()) == 4:
-            x, y, width, height = label["bounding_box"]
-            box = _box(x, y, x + width, y + height, size)
-        elif own:
-            box = _rectangle(own, size) if label.get("shape") == _BOX else ()
-        else:
-            lines.append(label)
-            continue
-        rings += [] if box else own
-        lengths.append([] if box else [len(ring) for ring in own])
-        name = label.get("label") or UNNAMED
-        ignore = bool(label.get("ignore")) or name == IGNORE_LABEL
-        shapes.append(Shape(name, box, (), ignore, label.get("confidence"), str(label["_id"]), _attributes(label)))
-    if rings:
-        outlines = split_outlines(_pixels(chain.from_iterable(rings), size), lengths)
-        shapes = [shape._replace(outline=outline) for shape, outline in zip(shapes, outlines, strict=True)]
-    return Objects.of(shapes), lines
+def read_objects(
+    documents: Sequence[Document], sizes: Sequence[tuple[int, int]]
+) -> list[tuple[Objects, list[Document]]]:
+    """For each image: its objects, and the labels that enclose nothing and so are marks.
+
+    The points of all the images are converted together, as numpy's cost is in the number of calls.
+    """
+    rows, rings, lengths, ends, point_ends = [], [], [], [0], [0]
+    lines: list[list[Document]] = []
+    for document, size in zip(documents, sizes, strict=True):
+        lines.append([])
+        point_ends.append(point_ends[-1])
+        for label in document.get("polylines") or document.get("detections") or ():
+            own = [ring for ring in label.get("points") or () if len(ring) >= 3]
+            if len(label.get("bounding_box") or ()) == 4:
+                x, y, width, height = label["bounding_box"]
+                box = _box(x, y, x + width, y + height, size)
+            elif own:
+                box = _rectangle(own, size) if label.get("shape") == _BOX else ()
+            else:
+                lines[-1].append(label)
+                continue
+            rings += [] if box else own
+            lengths.append([] if box else list(map(len, own)))
+            point_ends[-1] += sum(lengths[-1])
+            name = label.get("label") or UNNAMED
+            ignore = bool(label.get("ignore")) or name == IGNORE_LABEL
+            rows.append((name, box, ignore, label.get("confidence"), str(label["_id"]), _attributes(label)))
+        ends.append(len(rows))
+    frames = np.repeat(np.reshape(sizes, (-1, 2)), np.diff(point_ends), axis=0)
+    outlines = split_outlines(_pixels(chain.from_iterable(rings), frames), lengths)
+    objects = Objects.of(Shape._make((*row[:2], own, *row[2:])) for row, own in zip(rows, outlines, strict=True))
+    return [(objects[start:end], own) for (start, end), own in zip(pairwise(ends), lines, strict=True)]
 
 
 def read_mark(polyline: Document, size: tuple[int, int]) -> Mark:
@@ -107,7 +119,7 @@ def read_mark(polyline: Document, size: tuple[int, int]) -> Mark:
     return Mark(polyline.get("label") or UNNAMED, kind, points, str(polyline["_id"]), _attributes(polyline))
 
 
-def _pixels(points: Iterable[list[float]], size: tuple[int, int]) -> Floats:
+def _pixels(points: Iterable[list[float]], size: tuple[int, int] | NDArray[np.intp]) -> Floats:
     shares = np.fromiter(chain.from_iterable(points), float).reshape(-1, 2)
     return to_steps(shares * size) / STEPS_PER_PIXEL
 
