@@ -9,7 +9,7 @@ from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.models.building import load_model
-from mdata.models.prediction import predict
+from mdata.models.prediction import network_for, predictions
 from mdata.runs import WEIGHTS
 
 
@@ -24,5 +24,6 @@ def predict_under(
             spoil(load_image(sample.path), {effect: severity}, int(sample.id[:13], 16)), model.config.longest_side_px
         )
 
-    tracked = reporter.track(samples, f"{folder.name} under {effect} {severity:g}")
-    return {sample.id: predict(model, spoilt(sample), sample.width, sample.height) for sample in tracked}
+    found = predictions(network_for(model, len(samples)), samples, spoilt)
+    tracked = reporter.track(found, f"{folder.name} under {effect} {severity:g}", len(samples))
+    return {sample.id: objects for sample, objects in zip(samples, tracked, strict=True)}

@@ -14,15 +14,12 @@ import torch
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError
-from mdata.core.images import load_image
-from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.models.batches import Batches, decoded_images
 from mdata.models.building import build, encode_model
 from mdata.models.config import Budget, ModelConfig
-from mdata.models.detector import Detector
-from mdata.models.prediction import predict
+from mdata.models.prediction import network_for, predictions
 from mdata.models.training import DivergedError, Training, batch_losses
 from mdata.runs import ModelRecord, save_model, save_predictions
 from mdata.scoring.scores import Scorer
@@ -81,12 +78,14 @@ def train_split(job: Job, reporter: Reporter) -> int:
 
     for _ in reporter.track(percent_done(), f"Training {name}", 100):
         pass
-    started, test = time.perf_counter(), reporter.track(job.samples(job.split.test_ids), f"Predicting {name}")
-    predictions = dict(zip(job.split.test_ids, _predictions(training.model, test), strict=True))
-    seconds_per_image = (time.perf_counter() - started) / max(len(predictions), 1)
+    test = job.samples(job.split.test_ids)
+    network, started = network_for(training.model, len(test)), time.perf_counter()
+    tracked = reporter.track(predictions(network, test), f"Predicting {name}", len(test))
+    found = dict(zip(job.split.test_ids, tracked, strict=True))
+    seconds_per_image = (time.perf_counter() - started) / max(len(test), 1)
     record = ModelRecord(asdict(job.config), job.search_steps + len(training.losses), seconds_per_image)
     save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
-    save_predictions(job.folder, predictions)
+    save_predictions(job.folder, found)
     checkpoint.unlink(missing_ok=True)
     return record.steps
 
@@ -111,23 +110,26 @@ def trial_ap50(job: Job, _: Reporter) -> float:
         return math.nan
     samples = job.samples(job.split.test_ids)
     samples = samples[:: math.ceil(len(samples) / (job.budget.steps or 1))]
-    scorer = Scorer(samples, list(_predictions(model, samples)), job.config.classes, np.zeros(len(samples), int))
+    found = list(predictions(network_for(model, len(samples)), samples))
+    scorer = Scorer(samples, found, job.config.classes, np.zeros(len(samples), int))
     return score.ap50 if (score := scorer.overall(scorer.kinds[-1])) else 0.0
 
 
-def measure_pace(job: Job, seconds: float = 0.5) -> tuple[float, float]:
-    """Seconds for a training step and for one prediction, from a few of each on a model that is thrown away."""
+def step_seconds(job: Job, probe_s: float = 0.5) -> float:
+    """From a few steps of a model that is thrown away."""
     config = replace(job.config, batch_size=job.config.batch_size // job.config.batch_parts, batch_parts=1)
     training, times = replace(job, config=config, budget=Budget(steps=1000)).training(), []
     for _ in training.steps():
         times.append(training.schedule.spent_s)  # the first step, which warms up, is never among the differences
-        if len(times) > 1 and times[-1] - times[0] > seconds:
+        if len(times) > 1 and times[-1] - times[0] > probe_s:
             break
-    samples = job.samples(job.split.train_ids[:1] * 2)
-    first, second = (time.perf_counter() for _ in _predictions(training.model, samples))
-    return job.config.batch_parts * statistics.median(b - a for a, b in pairwise(times)), second - first
+    return job.config.batch_parts * statistics.median(b - a for a, b in pairwise(times))
 
 
-def _predictions(model: Detector, samples: Iterable[Sample]) -> Iterator[Objects]:
-    for sample in samples:
-        yield predict(model, load_image(sample.path, model.config.longest_side_px), sample.width, sample.height)
+def expected_seconds(job: Job) -> float:
+    """For its training and its held-out images. Searching a pixel costs about a third of learning from one."""
+    config, test, step_s = job.config, job.samples(job.split.test_ids), step_seconds(job)
+    shrinks = [min(1, config.longest_side_px / max(sample.width, sample.height)) for sample in test]
+    pixels = sum(sample.width * sample.height * shrink**2 for sample, shrink in zip(test, shrinks, strict=True))
+    steps = pixels / (config.batch_size * math.prod(config.tile_px)) / 3
+    return (job.budget.seconds or step_s * (job.budget.steps or 0)) + step_s * steps

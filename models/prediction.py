@@ -1,13 +1,21 @@
-"""A trained detector, run by torch."""
+"""A trained detector, run by torch or, where that pays, by the runtime of `mdata predict`."""
+
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from mdata.core.images import Pixels
+from mdata.core.images import Pixels, load_image
 from mdata.core.objects import Objects
-from mdata.inference.network import MIN_SCORE, Card, Detections, find, padded
+from mdata.core.parallel import map_threads
+from mdata.core.sample import Sample
+from mdata.inference.network import MIN_SCORE, Card, Detections, Network, find, padded
+from mdata.inference.runtime import OnnxNetwork
 from mdata.models.config import ModelConfig
 from mdata.models.detector import Detector
 from mdata.models.device import best_device, enough_memory
+
+# The runtime is at least twice as quick as torch on a CPU, which repays the export from about 150 images of 320 pixels.
+_EXPORT_FROM_PX2 = 15e6
 
 
 def card_of(config: ModelConfig) -> Card:
@@ -27,6 +35,18 @@ class TorchNetwork:
         return Detections(*(column.cpu().numpy() for column in found if column is not None))
 
 
-def predict(model: Detector, pixels: Pixels, width: int, height: int) -> Objects:
-    """What `model` finds in `pixels`, which show a `width` x `height` image at the model's input size."""
-    return find(TorchNetwork(model), pixels, width, height)
+def network_for(model: Detector, images: int) -> Network:
+    """The choice goes by counts and not by the clock, so that a run can be repeated exactly."""
+    if best_device().device.type != "cpu" or images * model.config.longest_side_px**2 < _EXPORT_FROM_PX2:
+        return TorchNetwork(model)
+    from mdata.models.portable import encode_onnx
+
+    return OnnxNetwork(encode_onnx(model, card_of(model.config)), torch.get_num_threads())
+
+
+def predictions(
+    network: Network, samples: Sequence[Sample], load: Callable[[Sample], Pixels] | None = None
+) -> Iterator[Objects]:
+    """`load` gives an image's pixels at the network's size, where they are not its file's. It works ahead."""
+    loaded = map_threads(load or (lambda sample: load_image(sample.path, network.card.longest_side_px)), samples)
+    return (find(network, pixels, own.width, own.height) for own, pixels in zip(samples, loaded, strict=True))

@@ -61,6 +61,8 @@ class ProposalNetwork(nn.Module):
 
 
 def _best(boxes: Tensor, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    rows = logits.argsort(descending=True)[: 5 * count]
+    rows = logits.argsort(descending=True)[
+        : min(5 * count, 2 * count + 1000)
+    ]  # the time of suppression is the square of this
     rows = rows[nms(boxes[rows], logits[rows].sigmoid(), 0.7)[:count]]
     return boxes[rows], logits[rows].sigmoid()

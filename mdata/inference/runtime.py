@@ -3,7 +3,7 @@
 import re
 import sys
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,9 @@ IMAGE, THRESHOLD = "image", "threshold"
 OUTPUTS = ["boxes", "classes", "scores", "masks"]
 CARD_KEY = "mdata"
 
+# A graph for one size of picture is a fifth quicker, but takes as long to compile as 30 pictures take to search.
+# So only the first few sizes get their own.
+_OWN_SHAPES = 2
 _LAYERS = re.compile(r"backbone|links|neck|head|tower|taps|coarse")  # in the names of nodes that work on features
 
 
@@ -30,31 +33,35 @@ def _openvino() -> Any:
 
 
 class OnnxNetwork:
-    def __init__(self, file: Path, **changes: Any) -> None:
-        """`changes` replace fields of the file's card."""
-        self._ov = _openvino()
+    def __init__(self, file: Path | bytes, threads: int = 0, **changes: Any) -> None:
+        """`threads` is 0 for all cores. `changes` replace fields of the file's card."""
+        self._ov, self._threads = _openvino(), threads
         self._core = self._ov.Core()
         try:
-            self._graph = self._core.read_model(file.read_bytes())
+            self._graph = self._core.read_model(file if isinstance(file, bytes) else file.read_bytes())
             written = msgspec.json.decode(self._graph.get_rt_info(["framework", CARD_KEY]).astype(str), type=dict)
             check_format(written.get("format"), Card.format, file)
             self.card = replace(msgspec.convert(written, Card), **changes)
         except (RuntimeError, msgspec.DecodeError) as error:
-            raise MdataError(f"{file} is damaged, or was not written by `mdata export onnx`.") from error
+            raise MdataError(f"{file!s} is damaged, or was not written by `mdata export onnx`.") from error
         if self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == self._ov.Type.bf16:
             self._narrow_layers()
-        self._request = lru_cache(maxsize=8)(self._compile)
+        self._request, self._shapes = cache(self._compile), set[tuple[int, ...]]()
 
     def detect(self, pixels: Pixels) -> Detections:
         whole = padded(pixels)
-        return Detections(*self._request(whole.shape, self.card.threshold).infer([whole], share_inputs=True).to_tuple())
+        if len(self._shapes) < _OWN_SHAPES:
+            self._shapes.add(whole.shape)
+        request = self._request(whole.shape if whole.shape in self._shapes else None, self.card.threshold)
+        return Detections(*request.infer([whole], share_inputs=True).to_tuple())
 
-    def _compile(self, shape: tuple[int, ...], threshold: float) -> Any:
+    def _compile(self, shape: tuple[int, ...] | None, threshold: float) -> Any:
         graph = self._graph.clone()
         default = next(node for node in graph.get_ops() if THRESHOLD in node.output(0).get_names())
         default.output(0).replace(self._ov.op.Constant(np.array(threshold, np.float32)).output(0))
-        graph.reshape(list(shape))
-        as_written = {"INFERENCE_PRECISION_HINT": self._ov.Type.dynamic}
+        if shape:
+            graph.reshape(list(shape))
+        as_written = {"INFERENCE_PRECISION_HINT": self._ov.Type.dynamic, "INFERENCE_NUM_THREADS": self._threads}
         return self._core.compile_model(graph, "CPU", as_written).create_infer_request()
 
     def _narrow_layers(self) -> None:

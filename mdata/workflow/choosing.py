@@ -63,7 +63,7 @@ def open_finder(
 
         return Finder(People(threshold, reporter), side_px)
     if run and Path(run).suffix.lower() == ".onnx":
-        changes = {} if threshold is None else {"threshold": threshold}
+        changes: dict[str, Any] = {} if threshold is None else {"threshold": threshold}
         return Finder(OnnxNetwork(Path(run).expanduser(), **changes), side_px)
     chosen = choose(root, str(run) if run else None, threshold, reporter)
     if shutil.which("nvidia-smi") and (network := _on_gpu(chosen)):  # the first test spares a CPU the import of torch

@@ -10,7 +10,7 @@ from mdata.core.progress import Reporter
 from mdata.curate.seen import marks
 from mdata.models.catalog import MODELS, choose_models
 from mdata.models.config import Budget
-from mdata.models.jobs import Job, measure_pace, train_split
+from mdata.models.jobs import Job, expected_seconds, train_split
 from mdata.models.workers import Workers, open_workers
 from mdata.runs import Run, is_trained, list_runs, new_name
 from mdata.snapshot import Snapshot
@@ -75,9 +75,8 @@ def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> Non
     turns = math.ceil(len(todo) / workers.at_once(len(todo)))
     if seconds := todo[0].budget.seconds:  # models that train side by side can each have more of the time
         todo = [replace(job, budget=Budget(seconds=seconds * len(todo) / turns)) for job in todo]
-    first, (step_s, prediction_s) = todo[0], measure_pace(todo[0])
-    each_s = _OVERHEAD_S + (first.budget.seconds or step_s * (first.budget.steps or 0))
-    each_s += prediction_s * len(first.split.test_ids)
+    first = todo[0]
+    each_s = _OVERHEAD_S + expected_seconds(first)
     what = first.split.name if len(todo) == 1 else f"{len(todo)} folds"
     say(f"Training {run.model} ({run.size}) for {what} on {workers}. This will take {about(turns * each_s)}.")
     run.save(first.snapshot.root)

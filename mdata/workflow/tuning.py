@@ -16,7 +16,7 @@ from mdata.curate.seen import marks, would_leak
 from mdata.curate.splits import search_split
 from mdata.models.catalog import choose_models
 from mdata.models.config import Budget, Size
-from mdata.models.jobs import Job, measure_pace
+from mdata.models.jobs import Job, step_seconds
 from mdata.models.search import SEARCHES, Point, settings_at
 from mdata.models.workers import Workers, open_workers
 from mdata.pages.page import write_page
@@ -66,7 +66,7 @@ def tune(
     weights, _ = starting_weights(None, snapshot.root, dataset, inner, config, reporter)
     job = Job(snapshot, inner, config, Budget(), weights, folder)
     with held_alone(folder, f"The study {name}"), open_workers(ray, reporter) as workers:
-        study, step_s = Study(folder, search), _TRIAL_OVERHEAD * measure_pace(job)[0]
+        study, step_s = Study(folder, search), _TRIAL_OVERHEAD * step_seconds(job)
         steps = study.planned_steps or request.steps
         study.plan(steps := steps or math.ceil(60 * (request.minutes or _USUAL_MINUTES) / step_s / (trials + 1)))
         left_s = max(0, trials + 1 - len(study.results())) * steps * step_s
@@ -96,7 +96,7 @@ def searched(job: Job, dataset: Dataset, workers: Workers, time_share: float) ->
         seconds, share = job.budget.seconds or 0, _SEARCH_SHARE[size]
         probe_s = min(3, 0.01 * seconds)
         cost = 1 - share + share * _TRIAL_OVERHEAD / time_share / workers.at_once(study.search.trials[size])
-        steps = max(1, int((seconds - probe_s) / (measure_pace(job, probe_s)[0] * cost)))
+        steps = max(1, int((seconds - probe_s) / (step_seconds(job, probe_s) * cost)))
     study.plan(steps)
     for_search = int(steps * _SEARCH_SHARE[size] + 1e-6)
     trials = min(study.search.trials[size], for_search)

@@ -7,7 +7,6 @@ from torchvision.ops import roi_align
 
 from making import numbered, read, sample, scene, scorer, write_image, write_labelme, write_scenes
 from mdata.core.errors import MdataError
-from mdata.core.images import load_image
 from mdata.core.objects import Shape
 from mdata.core.progress import SILENT
 from mdata.models.batches import Batches
@@ -17,7 +16,7 @@ from mdata.models.catalog import MODELS, choose_models, fit_config
 from mdata.models.config import Budget
 from mdata.models.dense import dense_loss
 from mdata.models.detector import Target
-from mdata.models.prediction import predict
+from mdata.models.prediction import TorchNetwork, predictions
 from mdata.models.regions import align, mask_targets
 from mdata.models.schedule import Schedule
 from mdata.models.training import Training
@@ -36,16 +35,15 @@ def small(name, samples, **settings):
     return fit_config(name, "small", CLASSES, samples, 0, settings)
 
 
-def predictions(model, scenes):
-    return [predict(model, load_image(s.path), s.width, s.height) for s in scenes]
+def found_in(model, scenes):
+    return list(predictions(TorchNetwork(model), scenes))
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_small_size_overfits_a_tiny_set(scenes, name):
     model = Training(build(small(name, scenes), RESNET.provide(SILENT)), scenes, Budget(steps=70)).run()
     assert (
-        scorer(scenes, predictions(model, scenes), CLASSES).overall("mask" if model.draws_outlines else "box").ap50
-        > 0.85
+        scorer(scenes, found_in(model, scenes), CLASSES).overall("mask" if model.draws_outlines else "box").ap50 > 0.85
     )
 
 
@@ -64,7 +62,7 @@ def test_trains_on_full_empty_and_ignored_images_and_survives_saving(scenes, tmp
     (tmp_path / "model.safetensors").write_bytes(encode_model(model, []))
     loaded = load_model(tmp_path / "model.safetensors")
     assert all(torch.equal(tensor, loaded.state_dict()[key]) for key, tensor in model.state_dict().items())
-    assert predictions(loaded, scenes[:1])[0].digest() == predictions(model, scenes[:1])[0].digest()
+    assert found_in(loaded, scenes[:1])[0].digest() == found_in(model, scenes[:1])[0].digest()
 
 
 @pytest.mark.parametrize("drops", [(), (0.4, 0.7), (0.8, 0.9)])
