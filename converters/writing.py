@@ -75,7 +75,13 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
     _write_manifest(out, [*earlier, *contents], finished=False)
     for name in earlier:  # left in place, one fold's val images would stay among the next one's train images
         Path(prefix + name).unlink(missing_ok=True)
-    by_folder = defaultdict(list)
+    write_files(out, contents, reporter, link=link)
+    _write_manifest(out, list(contents), finished=True)
+
+
+def write_files(out: Path, contents: Mapping[str, bytes | Sample], reporter: Reporter, *, link: bool = False) -> None:
+    """A kill can leave one half written, so the caller keeps a list of them."""
+    prefix, by_folder = os.path.join(out, ""), defaultdict(list)
     for name in contents:
         by_folder[name.rpartition("/")[0]].append(name)
     for folder in by_folder:
@@ -87,7 +93,7 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
             if link and isinstance(content, Sample):
                 _link(content.path, prefix + name)
             else:
-                data = upright_bytes(content) if isinstance(content, Sample) else content
+                data = _upright_bytes(content) if isinstance(content, Sample) else content
                 with open(prefix + name, "wb") as file:
                     file.write(data)
 
@@ -96,7 +102,6 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
     batches = [names[start : start + _BATCH] for start in starts for names in by_folder.values() if start < len(names)]
     for _ in reporter.track(map_threads(write, batches), "Writing", len(batches)):
         pass
-    _write_manifest(out, list(contents), finished=True)
 
 
 def _write_manifest(out: Path, files: list[str], *, finished: bool) -> None:
@@ -128,7 +133,7 @@ def _link(image: Path, target: str) -> None:
         os.symlink(image, target)
 
 
-def upright_bytes(sample: Sample) -> bytes:
+def _upright_bytes(sample: Sample) -> bytes:
     """The file as it is, unless EXIF turns it: many trainers ignore EXIF, and the labels are upright."""
     image, header = sample.path, read_header(sample.path)
     require_size(image, (header.width, header.height), (sample.width, sample.height))

@@ -1,5 +1,6 @@
 """The `mdata` program."""
 
+import gc
 import io
 import json
 import signal
@@ -53,6 +54,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a Chinese class name in a Western code page
+    gc.set_threshold(200_000)  # imports and labels make millions of objects, and next to no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as orderly an end as Ctrl-C
     try:
         app(training.with_ray_address(sys.argv[1:]))
@@ -62,6 +64,7 @@ def main() -> None:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", 1)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the work is over, and only the orderly exit is left
+        gc.freeze()  # which need not search what is about to go
 
 
 def _fail(message: str, exit_code: int) -> None:

@@ -16,11 +16,12 @@ import numpy as np
 from mdata.converters import formats, labelme
 from mdata.converters.reading import Problem, ReadOptions
 from mdata.converters.source_keys import keep, kept
-from mdata.converters.writing import Export, upright_bytes
+from mdata.converters.writing import Export, write_files
+from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.desktop import has_desktop
 from mdata.core.errors import MdataError
-from mdata.core.files import WORK_FOLDER, read_record, write_atomically, write_record
+from mdata.core.files import WORK_FOLDER, read_record, write_record
 from mdata.core.geometry import box_ious
 from mdata.core.objects import NO_OBJECTS, SOURCE_KEYS, Objects, Shape
 from mdata.core.progress import Reporter
@@ -49,6 +50,7 @@ class _Lent:
 @dataclass(frozen=True)
 class _Manifest:
     files: dict[str, _Lent] = field(default_factory=dict)  # by the label file's name
+    unfinished: list[str] = field(default_factory=list)  # the files that a command was writing when it was cut off
     format: int = 1
 
 
@@ -56,21 +58,23 @@ def is_working_copy(folder: Path) -> bool:
     return (folder / _MANIFEST).is_file()
 
 
+@collector_paused()
 def lend(dataset: Dataset, samples: Sequence[Sample], folder: Path, root: Path, reporter: Reporter) -> None:
     """Fill `folder`, in the place of the working copy that it may be, which the caller has merged."""
     if not is_working_copy(folder):
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise MdataError(f"{folder} is not empty. Give --out a new folder.")
         write_record(folder / _MANIFEST, _Manifest())
-    for name, lent in read_record(folder / _MANIFEST, _Manifest).files.items():
-        for file in (name, lent.image):
-            (folder / Path(file).name).unlink(missing_ok=True)
-    write_record(folder / _MANIFEST, _Manifest())
+    earlier = read_record(folder / _MANIFEST, _Manifest)
+    stale = [*earlier.unfinished, *earlier.files, *(lent.image for lent in earlier.files.values())]
     items = Export([(_for_labelme(sample), None) for sample in samples], dataset.classes).items
-    for item in reporter.track(items, "Copying"):
-        write_atomically(folder / item.image_name, upright_bytes(item.sample))
-        write_atomically(folder / f"{item.stem}.json", labelme.encode(item))
-    write_atomically(folder / _CLASSES, "\n".join(dataset.classes).encode())
+    contents: dict[str, bytes | Sample] = {_CLASSES: "\n".join(dataset.classes).encode()}
+    for item in items:
+        contents |= {item.image_name: item.sample, f"{item.stem}.json": labelme.encode(item)}
+    write_record(folder / _MANIFEST, _Manifest(unfinished=[*stale, *contents]))
+    for name in stale:
+        (folder / Path(name).name).unlink(missing_ok=True)
+    write_files(folder, contents, reporter)
     written, _ = _read(folder, root)
     files = {
         name: _Lent(

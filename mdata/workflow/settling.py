@@ -1,7 +1,8 @@
 """What holds for every stored dataset, restored after each command and each edit in the App."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 
 from mdata.core.dataset import Dataset
 from mdata.core.ids import stable_id
@@ -13,8 +14,9 @@ from mdata.core.sample import Sample
 def settle(dataset: Dataset) -> Dataset:
     """Copies follow their sources; images, objects and classes have ids. Returns `dataset` itself if all is so."""
     samples, numbers, last_number = [], set(), max([dataset.last_image_number, *(s.number for s in dataset.samples)])
+    digest_of = cache(Sample.labels_digest)
     for sample in dataset.samples:
-        if (followed := _following_source(sample, dataset)) is None:
+        if (followed := _following_source(sample, dataset, digest_of)) is None:
             continue
         if not followed.number or followed.number in numbers:  # FiftyOne copies the number with a sample
             last_number += 1
@@ -47,13 +49,13 @@ def remake_missing_copies(dataset: Dataset, reporter: Reporter) -> None:
         remake(missing, dataset, reporter)
 
 
-def _following_source(sample: Sample, dataset: Dataset) -> Sample | None:
+def _following_source(sample: Sample, dataset: Dataset, digest_of: Callable[[Sample], str]) -> Sample | None:
     if sample.lineage is None:
         return sample
     source = dataset.by_id.get(sample.lineage.source_id)
     if source is None or not source.is_labelled:
         return None
-    if sample.lineage.source_digest != source.labels_digest():
+    if sample.lineage.source_digest != digest_of(source):
         from mdata.augment.copies import relabel, still_fits  # rarely needed, and slow to import
 
         if not still_fits(sample, source):
