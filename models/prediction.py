@@ -14,8 +14,7 @@ from mdata.models.config import ModelConfig
 from mdata.models.detector import Detector
 from mdata.models.device import best_device, enough_memory
 
-# The runtime is at least twice as quick as torch on a CPU, which repays the export from about 150 images of 320 pixels.
-_EXPORT_FROM_PX2 = 15e6
+_WORTH_EXPORTING = 150  # images: on a CPU the runtime is at least twice as quick, but takes two seconds to set up
 
 
 def card_of(config: ModelConfig) -> Card:
@@ -37,7 +36,7 @@ class TorchNetwork:
 
 def network_for(model: Detector, images: int) -> Network:
     """The choice goes by counts and not by the clock, so that a run can be repeated exactly."""
-    if best_device().device.type != "cpu" or images * model.config.longest_side_px**2 < _EXPORT_FROM_PX2:
+    if best_device().device.type != "cpu" or images < _WORTH_EXPORTING:
         return TorchNetwork(model)
     from mdata.models.portable import encode_onnx
 

@@ -29,15 +29,18 @@ class Review(ProjectBase):
     @contextmanager
     def app(self, run: str | None = None, *, port: int | None = None) -> Iterator[str]:
         """Serve the FiftyOne App within a `with` block, showing a run's predictions. Yields its address."""
-        from mdata.store.app import free_port, serve
+        from mdata.store.server import starting_server
 
-        port, dataset = free_port(port), self.record()
-        markings = self._prepare_review(dataset, run)
-        try:
-            with serve(self.dataset_name, markings, list(dataset.classes), port) as address:
-                yield address
-        finally:
-            self.record()
+        self._repository.require_project()
+        with starting_server(port) as server:
+            from mdata.store.app import serve
+
+            markings = self._prepare_review(dataset := self.record(), run)
+            try:
+                with serve(self.dataset_name, markings, list(dataset.classes), server) as address:
+                    yield address
+            finally:
+                self.record()
 
     @collector_paused()
     def suspects(self, run: str | None = None) -> results.Suspects:

@@ -1,6 +1,6 @@
 """Serves the FiftyOne App, set up for review."""
 
-import socket
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib.resources import files
@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from mdata.core.errors import MdataError
 from mdata.core.files import write_atomically
 from mdata.scoring.marking import Marking
 from mdata.scoring.matching import IOU_THRESHOLDS
@@ -19,13 +18,11 @@ from mdata.store.appearance import arrange
 from mdata.store.review_views import confident, save_review_views
 from mdata.store.schema import TRUTH
 from mdata.store.sdk import import_fiftyone
-
-ADDRESS = "127.0.0.1"  # the App's panels can run code, so it is never offered to the network
-USUAL_PORT = 5151
+from mdata.store.server import ADDRESS, Server
 
 
 @contextmanager
-def serve(dataset_name: str, runs: Sequence[Marking], classes: Sequence[str], port: int) -> Iterator[str]:
+def serve(dataset_name: str, runs: Sequence[Marking], classes: Sequence[str], server: Server) -> Iterator[str]:
     """Run the App and yield its address. All the `runs` become evaluations, and the first is shown."""
     fiftyone = import_fiftyone()
     _install_plugin(Path(fiftyone.config.plugins_dir, "@mdata", "review"))
@@ -34,23 +31,15 @@ def serve(dataset_name: str, runs: Sequence[Marking], classes: Sequence[str], po
         _register_evaluation(dataset, run)
     arrange(dataset, runs[0].field if runs else None, classes)
     view = save_review_views(dataset, runs[0] if runs else None)
+    server.wait_until_up()
+    sys.modules["fiftyone.core.session.session"]._server_services[server.port] = server  # so that it starts none
     with redirect_stdout(StringIO()):  # its greeting
-        session = fiftyone.launch_app(view, address=ADDRESS, port=port, remote=True)
+        session = fiftyone.launch_app(view, address=ADDRESS, port=server.port, remote=True)
     try:
-        yield f"http://{ADDRESS}:{port}"
+        yield f"http://{ADDRESS}:{server.port}"
     finally:
-        session.close()
-
-
-def free_port(requested: int | None) -> int:
-    """On a busy port FiftyOne would take over the App that is there, which may be another project's."""
-    for port in [requested] if requested else range(USUAL_PORT, USUAL_PORT + 100):
-        try:
-            socket.create_server((ADDRESS, port)).close()
-        except OSError:
-            continue
-        return port
-    raise MdataError(f"Port {requested or USUAL_PORT} is in use. Choose another with --port.")
+        with redirect_stdout(StringIO()):
+            session.close()
 
 
 def _install_plugin(folder: Path) -> None:

@@ -10,11 +10,16 @@ from mdata.store.service import local_port
 from mdata.store.settings import database_settings
 
 
-def import_fiftyone() -> Any:
+def prepare_environment() -> None:
+    """For FiftyOne in this process and in those that it starts."""
     settings = database_settings()
     os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
     if not settings.uri:  # left to itself, FiftyOne joins any database service of the user, on whatever folder
         os.environ["FIFTYONE_PRIVATE_DATABASE_PORT"] = str(local_port(settings.folder, SILENT))
+
+
+def import_fiftyone() -> Any:
+    prepare_environment()
     import fiftyone
 
     logging.getLogger("fiftyone").setLevel(logging.WARNING)

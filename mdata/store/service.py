@@ -15,6 +15,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import psutil
 from filelock import FileLock
@@ -78,20 +79,25 @@ def _join_or_start(folder: Path, reporter: Reporter) -> tuple[psutil.Process, in
     raise MdataError(f"mongod would not start on {folder}. Its reasons are in {folder / 'log'}.")
 
 
+def start_wrapped(arguments: list[str], folder: Path, output: IO[bytes]) -> subprocess.Popen[bytes]:
+    """FiftyOne's wrapper around a command. It ends the command once its own input closes, as when we are killed."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _STAND_IN, str(fiftyone_folder()), *arguments],
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        cwd=folder,
+        env=os.environ | {"FIFTYONE_DISABLE_SERVICES": "1"},
+    )
+
+
 def _start(mongod: Path, folder: Path) -> subprocess.Popen[bytes]:
     log = folder / "log" / "mongo.log"
     log.unlink(missing_ok=True)  # mongod would keep a dated copy from every start
     command = [str(mongod), "--dbpath", str(folder), "--logpath", str(log), "--port", "0"]
     command += [] if os.name == "nt" else ["--nounixsocket"]
     with (folder / "log" / "service.log").open("wb") as output:
-        wrapper = subprocess.Popen(
-            [sys.executable, "-P", "-c", _STAND_IN, str(fiftyone_folder()), *_SERVICE_ARGUMENTS, *command],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            cwd=folder,
-            env=os.environ | {"FIFTYONE_DISABLE_SERVICES": "1"},
-        )
+        wrapper = start_wrapped([*_SERVICE_ARGUMENTS, *command], folder, output)
     _started.append(wrapper)
     return wrapper
 

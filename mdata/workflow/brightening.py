@@ -27,7 +27,7 @@ def brightened_files(dataset: Dataset, folder: Path, reporter: Reporter) -> dict
             status = sample.path.stat()
             key = stable_id(str(sample.path), status.st_size, status.st_mtime_ns)
             if key not in not_dark and not (folder / f"{key}.jpg").exists():
-                if np.median(load_image(sample.path, 128)) < _DARK_LEVEL:
+                if 2 * np.count_nonzero((small := load_image(sample.path, 128)) < _DARK_LEVEL) > small.size:
                     save_image(folder / f"{key}.jpg", brightened(load_image(sample.path, _SIDE_PX)))
                 else:
                     not_dark.add(key)

@@ -65,7 +65,7 @@ class Repository:
 
     @contextmanager
     def change(self, event: str, *, by_command: bool = True) -> Iterator[Change]:
-        self._require_project()
+        self.require_project()
         try:
             held = self._change_lock.acquire(blocking=False)
         except Timeout:
@@ -86,13 +86,13 @@ class Repository:
     @contextmanager
     def opened(self) -> Iterator["_Link"]:
         """The store, in step with the history, for this process alone."""
-        self._require_project()
+        self.require_project()
         with self._store_lock, database_errors(), collector_paused():
             link = _Link(self.root, *claim(self.root, self.reporter), self.reporter)
             link.catch_up()
             yield link
 
-    def _require_project(self) -> None:
+    def require_project(self) -> None:
         if not (self.root / PROJECT_FILE).exists():
             raise MdataError(
                 f"There is no mdata project in {self.root} or above it. "
