@@ -2,13 +2,13 @@
 
 import argparse
 import json
+import math
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,10 +59,11 @@ def command(folder: Path, *arguments: object) -> Timing:
     return _timed([sys.executable, "-m", "mdata", *map(str, arguments), "--json"], folder)
 
 
-def job(name: str, *arguments: object, python: str = sys.executable) -> Timing:
-    """A function of jobs.py."""
-    timing = _timed([python, str(Path(__file__).with_name("jobs.py")), name, *map(str, arguments)], Path.cwd())
-    return timing._replace(work_s=timing.result["work_s"], result=timing.result["result"])
+def job(name: str, *arguments: object, python: str = sys.executable, limit_s: float = math.inf) -> Timing:
+    """A function of jobs.py or peer_jobs.py. One that is stopped at its limit has no `work_s`."""
+    line = [python, str(Path(__file__).with_name("jobs.py")), name, *map(str, arguments)]
+    timing = _timed(line, Path.cwd(), limit_s)
+    return timing._replace(**timing.result) if timing.result else timing
 
 
 def best_of(repeats: int, measure: Callable[[int], Timing]) -> Timing:
@@ -75,18 +76,29 @@ def best_of(repeats: int, measure: Callable[[int], Timing]) -> Timing:
     )
 
 
-def _timed(arguments: list[str], folder: Path) -> Timing:
+def _timed(arguments: list[str], folder: Path, limit_s: float = math.inf) -> Timing:
+    """An App is timed until it gives its address, and then stopped."""
     _wait_for_mongod()
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *arguments], cwd=folder, stdout=output, stderr=errors)
+        line, started = [sys.executable, "-S", "-c", _LAUNCHER, *arguments], time.perf_counter()
+        launcher, stopped_s = psutil.Popen(line, cwd=folder, stdout=output, stderr=errors), None
+        while launcher.poll() is None:
+            time.sleep(0.05)
+            spent_s = time.perf_counter() - started
+            if not stopped_s and (spent_s > limit_s or b'{"url"' in os.pread(output.fileno(), 1 << 14, 0)):
+                stopped_s = spent_s
+                for process in launcher.children(recursive=spent_s > limit_s):
+                    with suppress(psutil.NoSuchProcess):
+                        process.terminate()
         output.seek(0), errors.seek(0)
         *lines, last = output.read().splitlines()
         status, seconds, peak_kb = map(float, last.split())
+        if stopped_s:
+            return Timing(stopped_s, math.nan if stopped_s > limit_s else stopped_s, peak_kb / 1024)
         if status:
             sys.exit(f"{arguments} failed:\n{errors.read().decode()[-3000:]}")
-    return Timing(
-        seconds, seconds, peak_kb / 1024, next(json.loads(line) for line in reversed(lines) if line.startswith(b"{"))
-    )
+    result = next(json.loads(line) for line in reversed(lines) if line.startswith(b"{"))
+    return Timing(seconds, seconds, peak_kb / 1024, result)
 
 
 def _wait_for_mongod() -> None:

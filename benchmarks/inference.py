@@ -12,7 +12,6 @@ import synthetic
 from harness import command, options, scratch
 from mdata.core.images import load_image
 from mdata.inference.network import MIN_SCORE, Detections, find, padded
-from mdata.inference.recording import recording
 from mdata.inference.runtime import OnnxNetwork
 from mdata.models.building import load_model
 from mdata.models.portable import encode_onnx
@@ -66,14 +65,7 @@ def video(project: Path, name: str, data: Path, folder: Path) -> None:
     model.config = replace(model.config, longest_side_px=416)
     (folder / "416.onnx").write_bytes(encode_onnx(model, replace(card_of(model.config), threshold=0.3)))
     for frames in (100, 500):
-
-        def write(own: Path, frames: int = frames) -> None:
-            with recording(own / "belt.mp4") as add:
-                belt = np.vstack([synthetic.belt_photo(number, (1280, 720))[0] for number in range(8)])
-                for number in range(frames):
-                    add(number / 25, belt[9 * number : 9 * number + 720])
-
-        source = synthetic.kept(data / f"video-{frames}", write)
+        source = synthetic.belt_video(data, frames)
         for flags in ([], ["--no-draw"])[: 1 + (frames > 100)]:
             timing = command(folder, "predict", source, "--run", "416.onnx", *flags)
             print(

@@ -14,6 +14,7 @@ import numpy as np
 from mdata.augment.fields import clouds
 from mdata.core.images import encode_image
 from mdata.core.parallel import map_threads
+from mdata.inference.recording import recording
 
 LARGE = (2592, 1944)
 COPY_EVERY = 10
@@ -124,3 +125,42 @@ def labelme_set(data: Path, count: int) -> Path:
                 os.link(folder / "000000.jpg", folder / f"{number:06d}.jpg")
 
     return kept(data / f"labelme-{count}", write)
+
+
+def belt_video(data: Path, frames: int) -> Path:
+    """A folder with one clip of 1280x720 at 25 frames a second."""
+
+    def write(folder: Path) -> None:
+        with recording(folder / "belt.mp4") as add:
+            belt = np.vstack([belt_photo(number, (1280, 720))[0] for number in range(8)])
+            for number in range(frames):
+                add(number / 25, belt[9 * number : 9 * number + 720])
+
+    return kept(data / f"video-{frames}", write)
+
+
+def heaps(folder: Path, count: int, size: tuple[int, int], outlines: int, first: int, labelled: bool) -> Path:
+    """A labelme folder of pale stones on a grid; the first of each image is a marker."""
+
+    def write_one(number: int) -> None:
+        rng, across = np.random.default_rng(number), int(np.ceil(np.sqrt(outlines)))
+        grey = cv2.resize(rng.integers(40, 140, (size[1] // 8, size[0] // 8), np.uint8), size)
+        cell, bearings = np.array(size) / across, np.linspace(0, 2 * np.pi, 20, endpoint=False)
+        centres = (
+            np.column_stack(np.divmod(rng.permutation(across**2)[:outlines], across))
+            + rng.uniform(0.4, 0.6, (outlines, 2))
+        ) * cell
+        radii = cell.min() * rng.uniform(0.15, 0.35, (outlines, 1, 1)) * rng.uniform(0.85, 1.1, (outlines, 20, 1))
+        rings = (centres[:, None] + radii * np.column_stack([np.cos(bearings), np.sin(bearings)])).round(1)
+        cv2.fillPoly(grey, list(rings.astype(np.int32)), 210)
+        (folder / f"{number}.jpg").write_bytes(encode_image(cv2.merge([grey] * 3), ".jpg"))
+        if labelled:
+            shapes = [{"label": "rock" if row else "marker", "points": ring} for row, ring in enumerate(rings.tolist())]
+            (folder / f"{number}.json").write_text(
+                json.dumps(
+                    {"shapes": shapes, "imagePath": f"{number}.jpg", "imageWidth": size[0], "imageHeight": size[1]}
+                ),
+                encoding="utf-8",
+            )
+
+    return kept(folder, lambda _: list(map_threads(write_one, range(first, first + count))))

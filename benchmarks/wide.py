@@ -1,119 +1,128 @@
-"""Times every command, as typed and through the API, with its peak memory, on synthetic projects of four shapes.
-
-With --with-peers it goes on to the benchmarks that have a peer.
-"""
+"""Times every command on synthetic projects of four shapes: as typed, through the API, and beside its peer."""
 
 import json
+import math
 import os
-import subprocess
-import sys
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
-
-import cv2
-import numpy as np
+from typing import Any, NamedTuple
 
 import synthetic
 from harness import command, job, options, scratch
-from mdata.core.images import encode_image
-from mdata.core.parallel import map_threads
 
 # name -> images, their size, outlines on each
 SHAPES = {
     "small": (40, (800, 600), 12),
-    "many": (60_000, (128, 96), 2),
-    "crowded": (30, (3000, 2000), 1000),
     "large": (18, (6000, 4000), 30),
+    "crowded": (30, (3000, 2000), 1000),
+    "many": (60_000, (128, 96), 2),
 }
-SCALE = {"mm_per_pixel": 2}
+PATIENCE = 4  # a peer is stopped once it has taken this many times as long as the command, but has at least 15 s
 
-# As typed, and the same as a method of Project with its arguments. For the App, the time until it is up.
+
+class Step(NamedTuple):
+    typed: str
+    method: str = ""  # the same as a method of Project, with its positional arguments
+    keywords: dict[str, Any] | None = None
+    peer: str = ""  # a function of peer_jobs.py, with its arguments. FiftyOne reads the dataset that was typed
+    project: str = ""  # another than the main one
+
+
+def there_and_back(kind: str) -> list[Step]:
+    there, back = f"export {kind} {kind}", f"{kind} {{main}}/{kind}"
+    writer = "" if kind == "voc" else f"fiftyone_write typed {kind} {{scratch}}/{kind}"  # its VOC takes no outlines
+    return [
+        Step(there, there, peer=writer),
+        Step(f"import {back}", f"import_ {back}", peer=f"fiftyone_import {back}", project=kind),
+    ]
+
+
 STEPS = [
-    ("import labelme {photos}", "import_", ["labelme", "{photos}"], {}),
-    ("stats", "stats", [], {}),
-    ("measure rocks --mm-per-pixel 2", "measure_rocks", [], SCALE),
-    ("measure clearance marker rock", "measure_clearance", ["marker", "rock"], {}),
-    ("export coco out", "export", ["coco", "out"], {}),
-    ("kfold --k 3", "kfold", [3], {}),
-    ("audit", "audit", [], {}),
-    ("train --fold 0 --steps 20 --name a", "train", [], {"fold": 0, "steps": 20, "name": "a"}),
-    ("evaluate", "evaluate", [], {}),
-    ("compare a a", "compare", ["a", "a"], {}),
-    ("review", "suspects", [], {}),
-    ("tune --steps 2 --trials 1", "tune", [], {"steps": 2, "trials": 1}),
-    ("export onnx a.onnx", "export_onnx", ["a.onnx"], {}),
-    ("predict {new} --run a.onnx", "predict", ["{new}"], {"run": "a.onnx"}),
-    ("import images {new}", "import_", ["images", "{new}"], {}),
-    ("prelabel --run a.onnx", "prelabel", [], {"run": "a.onnx"}),
-    ("annotate --out lent", "annotate", [], {"out": "lent"}),
-    ("annotate --merge lent", "merge_annotations", ["lent"], {}),
-    ("classes rename marker ball", "rename_class", ["marker", "ball"], {}),
-    ("restore", "restore", [], {}),
-    ("history", "history", [], {}),
-    ("relink {photos} {photos}", "relink", ["{photos}", "{photos}"], {}),
-    ("augment --dust --mirror", "augment", [["dust", "mirror"]], {}),
-    (None, "app", [], {}),
+    Step("import labelme {photos}", "import_ labelme {photos}", peer="fiftyone_labelme {photos}"),
+    Step("stats", "stats", peer="fiftyone_counts typed"),
+    *there_and_back("yolo"),
+    *there_and_back("coco"),
+    *there_and_back("voc"),
+    Step("measure rocks --mm-per-pixel 2", "measure_rocks", {"mm_per_pixel": 2}),
+    Step("measure clearance marker rock", "measure_clearance marker rock"),
+    Step("kfold --k 3", "kfold", {"k": 3}, "cleanvision_duplicates {photos}"),
+    Step("audit", "audit", peer="cleanvision_audit {photos}"),
+    Step("train --fold 0 --steps 20 --name a", "train", {"fold": 0, "steps": 20, "name": "a"}),
+    Step("evaluate", "evaluate", peer="fiftyone_score typed predictions_a"),
+    Step("compare a a", "compare a a"),
+    Step("review", "suspects"),
+    Step("app --no-browser", "app", peer="fiftyone_app typed"),
+    Step("tune --steps 2 --trials 1", "tune", {"steps": 2, "trials": 1}),
+    Step("export onnx a.onnx", "export_onnx a.onnx"),
+    Step("predict {new} --run a.onnx", "predict {new}", {"run": "a.onnx"}),
+    Step("import images {new}", "import_ images {new}", peer="fiftyone_import images {new}"),
+    Step("prelabel --run a.onnx", "prelabel", {"run": "a.onnx"}),
+    Step("annotate --out lent", "annotate", {"out": "lent"}),
+    Step("annotate --merge lent", "merge_annotations lent"),
+    Step("classes rename marker ball", "rename_class marker ball", peer="fiftyone_rename typed rock"),
+    Step("restore", "restore"),
+    Step("history", "history"),
+    Step("relink {photos} {moved}", "relink {photos} {moved}"),
+    Step(
+        "augment --dust --mirror",
+        "augment",
+        {"effects": ["dust", "mirror"]},
+        "albumentations_copies {photos} {scratch}/fog",
+    ),
+]
+WITH_ANY_SHAPE = [
+    Step("import video {video}", "import_ video {video}", project="video"),
+    Step("doctor"),
+    Step("demo --minutes 0.1", project="demo"),
 ]
 
 
-def scenes(folder: Path, count: int, size: tuple[int, int], outlines: int, first: int, labelled: bool) -> Path:
-    def write_one(number: int) -> None:
-        rng, across = np.random.default_rng(number), int(np.ceil(np.sqrt(outlines)))
-        grey = cv2.resize(rng.integers(40, 140, (size[1] // 8, size[0] // 8), np.uint8), size)
-        cell, bearings = np.array(size) / across, np.linspace(0, 2 * np.pi, 20, endpoint=False)
-        centres = (
-            np.column_stack(np.divmod(rng.permutation(across**2)[:outlines], across))
-            + rng.uniform(0.4, 0.6, (outlines, 2))
-        ) * cell
-        radii = cell.min() * rng.uniform(0.15, 0.35, (outlines, 1, 1)) * rng.uniform(0.85, 1.1, (outlines, 20, 1))
-        rings = (centres[:, None] + radii * np.column_stack([np.cos(bearings), np.sin(bearings)])).round(1)
-        cv2.fillPoly(grey, list(rings.astype(np.int32)), 210)
-        (folder / f"{number}.jpg").write_bytes(encode_image(cv2.merge([grey] * 3), ".jpg"))
-        if labelled:
-            shapes = [{"label": "rock" if row else "marker", "points": ring} for row, ring in enumerate(rings.tolist())]
-            (folder / f"{number}.json").write_text(
-                json.dumps({"shapes": shapes, "imagePath": f"{number}.jpg"}), encoding="utf-8"
-            )
+def inputs(data: Path, shape: str) -> dict[str, Path]:
+    count, *rest = SHAPES[shape]
+    photos = synthetic.heaps(data / f"wide-{shape}", count, *rest, 0, True)
 
-    return synthetic.kept(folder, lambda _: list(map_threads(write_one, range(first, first + count))))
+    def link(folder: Path) -> None:
+        shutil.copytree(photos, folder, copy_function=os.link, dirs_exist_ok=True)
+
+    return {
+        "photos": photos,
+        "moved": synthetic.kept(data / f"wide-{shape}-moved", link),
+        "new": synthetic.heaps(data / f"wide-{shape}-new", min(count // 4, 200), *rest, count, False),
+        "video": synthetic.belt_video(data, 500),
+    }
+
+
+def timings(step: Step, places: dict[str, Path], ways: list[str], peers: str) -> Iterator[str]:
+    def words(line: str, way: str) -> list[str]:
+        return [word.format(**places, main=places["scratch"] / way) for word in line.split()]
+
+    typed = command(places["scratch"] / f"typed{step.project}", *words(step.typed, "typed"))
+    yield f"typed {typed.whole_s:5.1f} s {typed.peak_mb:4.0f} MB"
+    if step.method and "api" in ways:
+        method, *positional = words(step.method, "api")
+        call = json.dumps([method, positional, step.keywords or {}])
+        api = job("mdata_method", places["scratch"] / f"api{step.project}", call)
+        yield f"API {api.result or api.work_s:5.1f} s {api.peak_mb:4.0f} MB"
+    if step.peer and "peer" in ways:
+        peer = job(*words(step.peer, "typed"), python=peers, limit_s=max(15, PATIENCE * typed.whole_s))
+        over = "over " if math.isnan(peer.work_s) else ""
+        figures = f"{over}{peer.whole_s:.1f} s {peer.peak_mb:.0f} MB ({over}{peer.whole_s / typed.whole_s:.1f}x)"
+        yield f"{step.peer.partition('_')[0]} {figures}"
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--shapes", nargs="*", default=list(SHAPES))
-    parser.add_argument("--ways", nargs="*", default=["typed", "api"])
-    parser.add_argument("--with-peers", action="store_true")
+    parser.add_argument("--shapes", nargs="*", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--also", nargs="*", choices=["api", "peer"], default=["api", "peer"], help="beside `typed`")
     arguments = parser.parse_args()
-    for name in arguments.shapes:
-        count, *rest = SHAPES[name]
-        places = {
-            "photos": scenes(arguments.data / f"wide-{name}", count, *rest, 0, True),
-            "new": scenes(arguments.data / f"wide-{name}-new", min(count // 4, 200), *rest, count, False),
-        }
+    for shape in arguments.shapes:
         with scratch() as folder:
             os.environ["FIFTYONE_PLUGINS_DIR"] = str(folder / "plugins")
-            for typed, method, positional, keywords in STEPS:
-                cells = []
-                if typed and "typed" in arguments.ways:
-                    timing = command(folder / "typed", *(word.format(**places) for word in typed.split()))
-                    cells.append(f"typed {timing.whole_s:6.1f} s {timing.peak_mb:5.0f} MB")
-                if "api" in arguments.ways or not typed:
-                    given = [own.format(**places) if isinstance(own, str) else own for own in positional]
-                    project = folder / ("api" if "api" in arguments.ways else "typed")
-                    timing = job("mdata_method", project, json.dumps([method, given, keywords]))
-                    cells.append(f"API {timing.result or timing.work_s:6.1f} s {timing.peak_mb:5.0f} MB")
-                print(f"{name:8} {typed or method:36} {'   '.join(cells)}", flush=True)
-    for script in ("converting", "augmenting", "families", "scoring") if arguments.with_peers else ():
-        subprocess.run(
-            [
-                sys.executable,
-                Path(__file__).with_name(f"{script}.py"),
-                "--peers",
-                arguments.peers,
-                "--data",
-                arguments.data,
-            ],
-            check=True,
-        )
+            places = inputs(arguments.data, shape) | {"scratch": folder}
+            for step in STEPS + WITH_ANY_SHAPE * (shape == "small"):
+                cells = timings(step, places, arguments.also, arguments.peers)
+                print(f"{shape:8} {step.typed:36} {' | '.join(cells)}", flush=True)
 
 
 if __name__ == "__main__":
