@@ -1,7 +1,5 @@
 import json
 import os
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,9 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import mdata.models  # before any test imports torch
-from making import scene, shape, write_labelme, write_scenes, write_text
-from mdata.core.progress import SILENT
-from mdata.store.mongod import provide_mongod
+from making import own_mongod, scene, shape, write_labelme, write_scenes, write_text
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test processes share the cores
 
@@ -35,21 +31,15 @@ def samples():
 @pytest.fixture(scope="session")
 def database(tmp_path_factory):
     """A mongod of the tests' own, so that they never meet the user's datasets."""
-    folder = tmp_path_factory.mktemp("database")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [provide_mongod(folder, SILENT), "--dbpath", folder, "--port", str(port), "--logpath", folder / "log"]
-    with subprocess.Popen(command) as mongod, pytest.MonkeyPatch.context() as patch:
-        uri = f"mongodb://127.0.0.1:{port}"
+    with own_mongod(tmp_path_factory.mktemp("database")) as (_, address), pytest.MonkeyPatch.context() as patch:
+        uri = f"mongodb://{address}"
         patch.setenv("FIFTYONE_DATABASE_URI", uri)
         patch.setenv("FIFTYONE_PLUGINS_DIR", str(tmp_path_factory.mktemp("plugins")))
         patch.setenv("FIFTYONE_DO_NOT_TRACK", "true")
         with pymongo.MongoClient(uri) as client:
-            client.server_info()
             yield client.fiftyone
         if "fiftyone" in sys.modules:  # else its exit hook waits half a minute for the server
             sys.modules["fiftyone"].core.odm.database._disconnect()
-        mongod.terminate()
 
 
 @pytest.fixture(scope="session")

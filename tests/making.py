@@ -2,25 +2,29 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import psutil
+import pymongo
 from PIL import Image
 
 from mdata.converters import formats
 from mdata.converters.reading import ReadOptions
 from mdata.core.ids import stable_id
 from mdata.core.objects import Objects
-from mdata.core.progress import Reporter
+from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
 from mdata.inference.recording import recording
 from mdata.scoring.scores import Scorer
+from mdata.store.mongod import provide_mongod
 
 
 class Listener(Reporter):
@@ -151,6 +155,21 @@ def run_mdata(folder, *arguments, **options):
 def on_folder(folder):
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("FIFTYONE_")}
     return inherited | {"FIFTYONE_DATABASE_DIR": str(folder), "FIFTYONE_DO_NOT_TRACK": "true"}
+
+
+@contextmanager
+def own_mongod(folder, *flags):
+    """Yields the process and its address."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [provide_mongod(folder, SILENT), "--dbpath", folder, "--port", str(port), "--logpath", folder / "log"]
+    with subprocess.Popen([*command, *flags]) as mongod:
+        try:
+            with pymongo.MongoClient("127.0.0.1", port) as client:
+                client.server_info()
+            yield mongod, f"127.0.0.1:{port}"
+        finally:
+            mongod.terminate()
 
 
 def servers(folder):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -93,7 +94,35 @@ def test_two_commands_at_once_both_count(imported):
     assert sorted(fold.images for fold in imported.stats().folds) == [9, 9]
 
 
-def test_a_disk_that_fills_up_gives_a_message_and_loses_nothing(imported):
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=900m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a file system")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_the_disk_of_the_project_and_its_database_is_full_before_each_command(undisturbed, small_disk):
+    folder, environment, refused = small_disk / "project", on_folder(small_disk / "database"), []
+
+    def fill(number):
+        assert all_gone(small_disk / "database")
+        with (ballast := small_disk / "ballast").open("wb") as file:
+            # Half the commands find no room at all, and the others enough for mongod to start.
+            os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(small_disk).free - number % 2 * (110 << 20))
+        ended = run_mdata(folder, *JOB[number][0], env=environment)
+        assert "Traceback" not in ended.stderr and (not ended.returncode or re.search("full|free", ended.stderr)), (
+            ended.stderr
+        )
+        refused.append(ended.returncode)
+        ballast.unlink()
+
+    assert do_the_job(folder, environment, fill)[:2] == undisturbed[:2]
+    assert refused[::2] == [1, 1, 1] and all_gone(small_disk / "database")
+
+
+def test_a_write_that_fails_midway_gives_a_message_and_loses_nothing(imported):
     import resource
 
     def with_room_for(size_bytes, *arguments):

@@ -1,5 +1,6 @@
 """The `mdata` program."""
 
+import errno
 import gc
 import io
 import json
@@ -12,6 +13,8 @@ import typer
 from mdata.cli import augmenting, data, field, reviewing, scoring, summaries, training
 from mdata.cli.terminal import Json, TerminalReporter, show
 from mdata.core.errors import MdataError, UsageError
+
+_DISK_FULL = "The disk of the project, the output or the database is full. Make room, and run the command again."
 
 app = typer.Typer(
     help="From labelled mine photos to a score that can be believed. Try `mdata demo`.",
@@ -61,7 +64,8 @@ def main() -> None:
     except MdataError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", 1)
+        cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+        _fail(f"{cause} {_DISK_FULL}" if error.errno == errno.ENOSPC else cause, 1)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the work is over, and only the orderly exit is left
         gc.freeze()  # which need not search what is about to go

@@ -40,7 +40,9 @@ def open_likeness(samples: Sequence[Sample], cache_folder: Path, reporter: Repor
             cache.execute("CREATE TABLE IF NOT EXISTS known (key TEXT PRIMARY KEY, value BLOB)")
             yield Likeness(samples, cache, reporter)
     except sqlite3.DatabaseError as error:
-        raise MdataError(f"The cache in {cache_folder} failed ({error}). It is safe to delete.") from error
+        raise MdataError(
+            f"The cache in {cache_folder} failed ({error}). Unless its disk is full, delete it."
+        ) from error
 
 
 class Likeness:

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import bson
 from bson import ObjectId
 from pymongo import DeleteOne, IndexModel, InsertOne, UpdateOne
 from pymongo.database import Database
-from pymongo.errors import DuplicateKeyError
+from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from mdata.core.dataset import Dataset
 from mdata.core.files import check_format
@@ -100,7 +101,10 @@ class StoredDataset:
     def mend_count(self) -> None:
         """After a kill of mongod its estimate, which FiftyOne shows as the dataset's length, can be wrong."""
         if self.samples.estimated_document_count() != self.samples.count_documents({}):
-            self.database.validate_collection(self.samples)
+            with suppress(
+                OperationFailure
+            ):  # on a team's server only an administrator may, and mdata counts for itself
+                self.database.validate_collection(self.samples)
 
     def record(self) -> Document:
         return self.database.datasets.find_one({"_id": self.id}) or {"sample_fields": []}
