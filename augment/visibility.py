@@ -2,10 +2,9 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from mdata.core.images import Pixels
-from mdata.core.objects import Floats
+from mdata.core.objects import Flags, Floats
 
 _CELLS = 12  # an object and its surroundings are judged on a grid of this many cells a side
 _SAMPLES = 4  # pixels a side that are averaged into a cell, as an eye averages noise away
@@ -14,7 +13,7 @@ _MIN_LEVELS = 1.5  # contrast, in grey levels, below which JPEG leaves nothing
 _MIN_LIKENESS = 0.3  # correlation with the clean picture, below which noise or dirt has taken over
 
 
-def hidden(clean: Pixels, spoiled: Pixels, boxes_xyxy: Floats) -> NDArray[np.bool_]:
+def hidden(clean: Pixels, spoiled: Pixels, boxes_xyxy: Floats) -> Flags:
     """For each box, whether what the clean picture shows there has sunk out of sight.
 
     An object that was faint to begin with was labelled all the same, so it counts only once half of it is lost.

@@ -8,17 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from mdata.core.errors import MdataError
-from mdata.core.files import write_atomically
+from mdata.core.files import read_record, write_record
 from mdata.core.images import encode_image, load_image, read_header, require_size
 from mdata.core.parallel import map_threads
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
 
 MANIFEST = ".mdata-export.json"
-MANIFEST_FORMAT = 1
 DECIMALS_PX = 4
 _BATCH = 100
 
@@ -57,10 +54,11 @@ class Export:
         return items
 
 
-class _Manifest(msgspec.Struct):
-    format: int
+@dataclass(frozen=True)
+class _Manifest:
     files: list[str]
     finished: bool
+    format: int = 1
 
 
 def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Reporter = SILENT) -> None:
@@ -72,11 +70,11 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
         for name in contents.keys() - earlier:
             if os.path.lexists(prefix + name):
                 raise MdataError(f"{prefix + name} exists and mdata did not write it. Export to a new folder.")
-    _write_manifest(out, [*earlier, *contents], finished=False)
+    write_record(out / MANIFEST, _Manifest([*earlier, *contents], finished=False))
     for name in earlier:  # left in place, one fold's val images would stay among the next one's train images
         Path(prefix + name).unlink(missing_ok=True)
     write_files(out, contents, reporter, link=link)
-    _write_manifest(out, list(contents), finished=True)
+    write_record(out / MANIFEST, _Manifest(list(contents), finished=True))
 
 
 def write_files(out: Path, contents: Mapping[str, bytes | Sample], reporter: Reporter, *, link: bool = False) -> None:
@@ -104,17 +102,10 @@ def write_files(out: Path, contents: Mapping[str, bytes | Sample], reporter: Rep
         pass
 
 
-def _write_manifest(out: Path, files: list[str], *, finished: bool) -> None:
-    write_atomically(out / MANIFEST, msgspec.json.encode(_Manifest(MANIFEST_FORMAT, files, finished)))
-
-
 def _earlier_files(out: Path) -> set[str]:
     if not (out / MANIFEST).exists():
         return set()
-    try:
-        manifest = msgspec.json.decode((out / MANIFEST).read_bytes(), type=_Manifest)
-    except msgspec.DecodeError as error:
-        raise MdataError(f"{out / MANIFEST} is damaged. Export to a new folder.") from error
+    manifest = read_record(out / MANIFEST, _Manifest, "Export to a new folder.")
     written_ns = (out / MANIFEST).stat().st_mtime_ns
     prefix = os.path.join(os.path.abspath(out), "")
     names = {name for name in manifest.files if os.path.abspath(prefix + name).startswith(prefix)}

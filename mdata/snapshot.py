@@ -20,7 +20,7 @@ import bson
 import numpy as np
 from bson.errors import BSONError
 
-from mdata.core.dataset import Dataset, Imported
+from mdata.core.dataset import Dataset, LedgerLine
 from mdata.core.errors import MdataError
 from mdata.core.files import WORK_FOLDER, check_format, write_atomically
 from mdata.core.folding import Folding
@@ -123,7 +123,7 @@ def _decode_state(state: dict[str, Any], lines: list[list[str]], paths: _Paths) 
         class_changes=dict(state["class_changes"]),
         folding=state["folding"] and Folding(**state["folding"]),
         neighbours=tuple(map(tuple, state["neighbours"])),
-        ledger={paths.absolute(key): Imported(id_, paths.absolute(file), *rest) for key, id_, file, *rest in lines},
+        ledger={paths.absolute(key): LedgerLine(id_, paths.absolute(file), *rest) for key, id_, file, *rest in lines},
         sources=tuple(Path(paths.absolute(source)) for source in state["sources"]),
         last_image_number=state["last_image_number"],
         last_class_number=state["last_class_number"],

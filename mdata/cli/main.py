@@ -6,12 +6,11 @@ import io
 import json
 import signal
 import sys
-from pathlib import Path
 
 import typer
 
-from mdata.cli import augmenting, data, field, reviewing, scoring, summaries, training
-from mdata.cli.terminal import Json, TerminalReporter, show
+from mdata.cli import augmenting, curating, data, field, reviewing, scoring, starting, training
+from mdata.cli.terminal import TerminalReporter
 from mdata.core.errors import MdataError, UsageError
 
 _DISK_FULL = "The disk of the project, the output or the database is full. Make room, and run the command again."
@@ -28,21 +27,12 @@ classes = typer.Typer(help="Rename, merge or drop classes, now and in later impo
 measure = typer.Typer(help="Measure rock sizes, or the clearance between two machines.", no_args_is_help=True)
 
 
-def doctor(as_json: Json = False) -> None:
-    """Check the database, the device and the weights. It gives the cure for what is missing."""
-    from mdata.workflow.doctor import diagnose
-
-    checks = diagnose(Path.cwd(), TerminalReporter())
-    show({"checks": checks}, as_json, lambda _: summaries.diagnosed(checks))
-    raise typer.Exit(0 if all(check.ok for check in checks) else 1)
-
-
 app.command("import")(data.import_)
 for command in (
-    *(data.stats, scoring.audit, augmenting.augment, scoring.kfold, training.train, training.tune),
+    *(data.stats, curating.audit, augmenting.augment, curating.kfold, training.train, training.tune),
     *(scoring.evaluate, scoring.compare),
     *(reviewing.app, reviewing.review, reviewing.annotate, reviewing.prelabel),
-    *(field.predict, data.export, data.history, data.restore, data.relink, scoring.demo, doctor),
+    *(field.predict, data.export, data.history, data.restore, data.relink, starting.demo, starting.doctor),
 ):
     app.command()(command)
 for change in (data.rename, data.merge, data.drop):

@@ -59,10 +59,6 @@ def review(
         raise UsageError("Give --accept or --dismiss, one at a time.")
     project = open_project()
     if ids := accept or dismiss:
-        drafted = (
-            [sample.id for sample in project.dataset().samples if sample.drafts is not None] if "drafts" in ids else []
-        )
-        ids = [id_ for id_ in ids if id_ != "drafts"] + drafted
         show(
             (project.accept if accept else project.dismiss)(ids),
             as_json,

@@ -12,7 +12,7 @@ from mdata.core.folding import LEAKS_STAMP
 
 if TYPE_CHECKING:
     from mdata.converters.reading import Problem
-    from mdata.curate.audit import Finding
+    from mdata.curate.finding import Finding
     from mdata.scoring.evaluation import Evaluation
     from mdata.workflow import results
     from mdata.workflow.doctor import Check
@@ -49,8 +49,8 @@ def imported(result: results.Imported) -> Iterator[str]:
     for problem in result.problems:
         if not problem.rejected:
             repairs[problem.message.rpartition(": ")[2]].append(problem)
-    for what, problems in repairs.items():
-        yield f"Repaired {len(problems):,}, such as {_place(problems[0])}: {problems[0].message or what}"
+    for problems in repairs.values():
+        yield f"Repaired {len(problems):,}, such as {_place(problems[0])}: {problems[0].message}"
     yield from result.notes[:LISTED]
     rejected = [problem for problem in result.problems if problem.rejected]
     yield from unread("Not imported", rejected)
@@ -147,10 +147,8 @@ def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str
     for name in ("classes", *["folds"] * (len(result.folds) > 1), "groups", "simulated"):
         if name in found:
             header, rows = found[name]
-            yield from [
-                *table(header[:-2], [row[:-2] for row in rows[:_ROWS]]),
-                "",
-            ]  # F1 and accuracy are in the report
+            shown = slice(-2)  # F1 and accuracy are in the report
+            yield from [*table(header[shown], [row[shown] for row in rows[:_ROWS]]), ""]
     yield from [*table(*found["size errors"]), ""] if "size errors" in found else ()
     yield from [*result.verdict(), *result.notes, *result.warnings(), f"Report: {result.report}", then]
 

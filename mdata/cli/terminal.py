@@ -67,24 +67,16 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Iterato
     from rich.cells import cell_len  # a Chinese character is two cells wide
 
     lines = [header, *rows]
-    texts = [
-        [
-            f"{cell:,}"
-            if isinstance(cell, int)
-            else f"{cell:.3f}"
-            if isinstance(cell, float)
-            else str("-" if cell is None else cell)
-            for cell in line
-        ]
-        for line in lines
-    ]
+    texts = [list(map(_cell_text, line)) for line in lines]
     widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
     numeric = [any(isinstance(cell, int | float) for cell in column) for column in zip(*lines, strict=True)]
     for line in texts:
         gaps = [" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)]
-        yield (
-            "  "
-            + "  ".join(
-                gap + text if right else text + gap for text, gap, right in zip(line, gaps, numeric, strict=True)
-            ).rstrip()
-        )
+        cells = (gap + text if right else text + gap for text, gap, right in zip(line, gaps, numeric, strict=True))
+        yield "  " + "  ".join(cells).rstrip()
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, int | float):
+        return f"{cell:,}" if isinstance(cell, int) else f"{cell:.3f}"
+    return "-" if cell is None else str(cell)

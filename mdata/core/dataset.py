@@ -10,8 +10,8 @@ from mdata.core.folding import Folding
 from mdata.core.sample import Sample
 
 
-class Imported(NamedTuple):
-    """A line of the import ledger: what an image's labels were when they were last taken from a file."""
+class LedgerLine(NamedTuple):
+    """What an image's labels were when they were last taken from a file."""
 
     sample_id: str
     label_file: str  # "" if there was none
@@ -31,7 +31,7 @@ class Dataset:
     # Ids of look-alikes in different families, where a chain of them had to be cut. While one of a pair is scored,
     # the other is kept from training.
     neighbours: tuple[tuple[str, str], ...] = ()
-    ledger: Mapping[str, Imported] = field(default_factory=dict)  # by the path where the image was found
+    ledger: Mapping[str, LedgerLine] = field(default_factory=dict)  # by the path where the image was found
     sources: tuple[Path, ...] = ()  # the folders and files that were imported
     last_image_number: int = 0
     last_class_number: int = 0

@@ -11,6 +11,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from mdata.core.errors import MdataError
+from mdata.core.ids import stable_id
 
 T = TypeVar("T")
 
@@ -44,6 +45,15 @@ def held_alone(folder: Path, what: str) -> Iterator[None]:
         yield
 
 
+def file_key(path: Path) -> str:
+    """For caches: it changes when the file does. A missing file's is empty, so reading it will name the cause."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return stable_id(str(path), status.st_size, status.st_mtime_ns)
+
+
 def check_format(found: object, supported: int, what: object) -> None:
     """Refuse what a later release stored, rather than misread it."""
     if not isinstance(found, int) or found > supported:
@@ -54,11 +64,11 @@ def write_record(file: Path, record: object) -> None:
     write_atomically(file, msgspec.json.format(msgspec.json.encode(record)), durable=True)
 
 
-def read_record(file: Path, kind: type[T]) -> T:
+def read_record(file: Path, kind: type[T], cure: str = "Put it back from a backup, or delete its folder.") -> T:
     """`kind` is a dataclass whose field `format` has today's version as its default."""
     try:
         record = msgspec.json.decode(file.read_bytes(), type=dict)
         check_format(record.get("format"), vars(kind)["format"], file)
         return msgspec.convert(record, kind)
     except msgspec.DecodeError as error:
-        raise MdataError(f"{file} is damaged ({error}). Put it back from a backup, or delete its folder.") from error
+        raise MdataError(f"{file} is damaged ({error}). {cure}") from error

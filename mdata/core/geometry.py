@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from mdata.core.objects import Floats, Objects, Outline, Ring
+from mdata.core.objects import Flags, Floats, Objects, Outline, Ring
 
 MIN_AREA_PX2 = 1e-6  # below this, a piece is rounding noise
 
@@ -109,7 +109,7 @@ def outline_iou(first: Outline, second: Outline) -> float:
     return float(own.intersection(other).area / max(own.union(other).area, MIN_AREA_PX2))
 
 
-def cross_themselves(objects: Objects) -> NDArray[np.bool_]:
+def cross_themselves(objects: Objects) -> Flags:
     """For each, whether a twentieth or more of one of its rings is twisted the other way round. A slit is no twist."""
     crossing = np.zeros(len(objects), dtype=bool)
     if rings := [(row, ring) for row, outline in enumerate(objects.outlines) for ring in outline]:

@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from mdata.core.geometry import from_region
-from mdata.core.objects import Outline
+from mdata.core.objects import Flags, Outline
 
 Runs = NDArray[np.int64]  # COCO's RLE: lengths of background and object in turn, down the columns
 
@@ -36,7 +36,7 @@ def outline_of_field(field: NDArray[np.float32], frame_xyxy: Sequence[float]) ->
     return (ring / (fine - 1) * (x1 - x0, y1 - y0) + (x0, y0),) if len(ring) >= 3 else ()
 
 
-def outline_of_mask(mask: NDArray[np.bool_], left: float = 0, top: float = 0) -> Outline:
+def outline_of_mask(mask: Flags, left: float = 0, top: float = 0) -> Outline:
     """The exact outline, along pixel edges, of a (rows, columns) crop whose corner is at `left`, `top`."""
     edges = np.diff(np.pad(mask, ((0, 0), (1, 1))).astype(np.int8), axis=1)
     rows, starts = np.nonzero(edges == 1)

@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from mdata.core.ids import stable_id
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 Ring = Floats  # (points, 2) as x, y; not closed by a repeated point; a hole hangs on a zero-width slit
 Outline = tuple[Ring, ...]  # the parts of one object; empty for an object that has only a box
 
@@ -62,7 +64,7 @@ class Objects:
     labels: tuple[str, ...]
     boxes_xyxy: Floats  # (n, 4); the tight box where there is an outline
     outlines: tuple[Outline, ...]
-    ignore: NDArray[np.bool_]  # (n,); an ignore region is neither a target nor background
+    ignore: Flags  # (n,); an ignore region is neither a target nor background
     scores: Floats  # (n,); NaN where there is none, as in most truth
     ids: tuple[str, ...]  # "" until the object is stored
     attributes: tuple[Mapping[str, Any], ...]  # whatever else users and readers attach; never mutated
@@ -124,7 +126,7 @@ class Objects:
         """The objects that a detector should find: all but the ignore regions."""
         return self[~self.ignore] if np.count_nonzero(self.ignore) else self
 
-    def ignoring(self, which: NDArray[np.bool_]) -> "Objects":
+    def ignoring(self, which: Flags) -> "Objects":
         """With the objects that `which` marks turned into ignore regions."""
         return replace(self, ignore=self.ignore | which)
 
@@ -168,7 +170,7 @@ def split_outlines(points: Floats, ring_lengths: Iterable[Iterable[int]]) -> tup
     return tuple(outlines)
 
 
-def owners_of(per_image: Sequence[Objects]) -> NDArray[np.intp]:
+def owners_of(per_image: Sequence[Objects]) -> Indices:
     """For each row of `Objects.joined(per_image)`, the position of its image."""
     return np.repeat(np.arange(len(per_image)), [len(objects) for objects in per_image])
 

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mdata.core.objects import Floats
-
-Rows = NDArray[np.intp]
+from mdata.core.objects import Floats, Indices
 
 _FEW_PAIRS = 4096
 _PAIRS_AT_ONCE = 1 << 20
 _LANE_PX = 1e6  # images are laid side by side, this far apart
 
 
-def touching(first_xyxy: Floats, second_xyxy: Floats, images: tuple[Rows, Rows] | None = None) -> tuple[Rows, Rows]:
+def touching(
+    first_xyxy: Floats, second_xyxy: Floats, images: tuple[Indices, Indices] | None = None
+) -> tuple[Indices, Indices]:
     """The rows of each pair that overlaps or shares an edge, in order. `images` numbers the image of every box."""
     if images is None and len(first_xyxy) * len(second_xyxy) <= _FEW_PAIRS:
         own, other = first_xyxy[:, None], second_xyxy[None]
@@ -27,7 +26,7 @@ def touching(first_xyxy: Floats, second_xyxy: Floats, images: tuple[Rows, Rows] 
     (first_top, first_bottom), (second_top, second_bottom) = first_xyxy.T[1::2], second_xyxy.T[1::2]
     found = [np.empty(0, np.intp)]
 
-    def keep(first: Rows, second: Rows) -> None:
+    def keep(first: Indices, second: Indices) -> None:
         level = (first_top[first] <= second_bottom[second]) & (second_top[second] <= first_bottom[first])
         found.append(first[level] * len(second_xyxy) + second[level])
 
@@ -39,7 +38,7 @@ def touching(first_xyxy: Floats, second_xyxy: Floats, images: tuple[Rows, Rows] 
     return np.divmod(np.sort(np.concatenate(found)), max(len(second_xyxy), 1))
 
 
-def _beginning_within(spans: Floats, starts: Floats, *, also_at_start: bool) -> Iterator[tuple[Rows, Rows]]:
+def _beginning_within(spans: Floats, starts: Floats, *, also_at_start: bool) -> Iterator[tuple[Indices, Indices]]:
     """Each span of (2, spans) with each of the `starts` that lies in it, a part at a time."""
     order = np.argsort(starts)
     low = np.searchsorted(starts[order], spans[0], "left" if also_at_start else "right")

@@ -1,36 +1,19 @@
 """Finds what would spoil a score. Each check is a function that returns its finding, with or without images."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdata.core.dataset import Dataset
-from mdata.core.geometry import box_areas, cross_themselves, moved_boxes, outline_iou, paired_ious
-from mdata.core.objects import NO_OBJECTS, Floats, Objects, owners_of
+from mdata.core.geometry import box_areas, moved_boxes, paired_ious
+from mdata.core.objects import Flags, Floats
 from mdata.core.sample import Sample
-from mdata.core.touching import Rows, touching
+from mdata.core.touching import touching
 from mdata.curate.families import find_families
+from mdata.curate.finding import Finding
+from mdata.curate.label_checks import check_labels
 from mdata.curate.likeness import Likeness
-
-_RARE_FAMILIES = 10
-_DOUBLED_IOU = 0.9
-_THINNEST_PX = 2
-_VANISHING_PX = 4
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: str  # also the name of its saved view
-    message: str
-    cure: str
-    sample_ids: list[str]
 
 
 def audit(dataset: Dataset, likeness: Likeness, training_side_px: int) -> list[Finding]:
@@ -41,9 +24,7 @@ def audit(dataset: Dataset, likeness: Likeness, training_side_px: int) -> list[F
         _leaks(samples, families),
         *_duplicates(likeness),
         *_pictures(likeness),
-        *_shapes(samples, training_side_px),
-        _similar_classes(dataset, samples),
-        _rare_classes(samples, families),
+        *check_labels(dataset, samples, families, training_side_px),
     ]
     return [finding for finding in findings if finding.sample_ids]
 
@@ -154,103 +135,10 @@ def _pictures(likeness: Likeness) -> list[Finding]:
     ]
 
 
-def _far_below(values: Floats, share: float) -> NDArray[np.bool_]:
+def _far_below(values: Floats, share: float) -> Flags:
     """Below that share of the median, and an outlier among the values as well."""
     if not len(values):
         return np.zeros(0, dtype=bool)
     logs = np.log(values + 1e-6)
     below = np.median(logs) - logs
     return np.asarray((below > -np.log(share)) & (below > 3 * 1.4826 * np.median(np.abs(below))))
-
-
-def _shapes(samples: Sequence[Sample], training_side_px: int) -> list[Finding]:
-    per_image = [(sample.objects or NO_OBJECTS).targets for sample in samples]
-    objects, images = Objects.joined(per_image), owners_of(per_image)
-    short_sides = (objects.boxes_xyxy[:, 2:] - objects.boxes_xyxy[:, :2]).min(axis=1)
-    shrinks = np.array([min(1, training_side_px / max(sample.width, sample.height)) for sample in samples])
-
-    def finding(kind: str, chosen: NDArray[np.bool_], what: str, cure: str) -> Finding:
-        ids = [samples[image].id for image in np.unique(images[chosen])]
-        return Finding(kind, f"Objects that {what}: {np.count_nonzero(chosen)}.", cure, ids)
-
-    return [
-        finding(
-            "doubled labels",
-            _doubled(objects, images),
-            "lie almost exactly on another",
-            "Delete one of each pair in the App.",
-        ),
-        finding(
-            "degenerate labels",
-            (short_sides < _THINNEST_PX) | cross_themselves(objects),
-            f"are under {_THINNEST_PX} px thin or cross themselves",
-            "Redraw them in the App.",
-        ),
-        finding(
-            "vanishing objects",
-            short_sides * shrinks[images] < _VANISHING_PX,
-            f"are under {_VANISHING_PX} px across at the training size of {training_side_px} px",
-            "Photograph them from nearer, or mark them `ignore` in the App.",
-        ),
-    ]
-
-
-def _doubled(objects: Objects, images: Rows) -> NDArray[np.bool_]:
-    doubled, boxes = np.zeros(len(objects), dtype=bool), objects.boxes_xyxy
-    firsts, seconds = touching(boxes, boxes, (images, images))
-    alike = (firsts < seconds) & (paired_ious(boxes[firsts], boxes[seconds]) > _DOUBLED_IOU)
-    for first, second in zip(firsts[alike], seconds[alike], strict=True):
-        own, other = objects.outlines[first], objects.outlines[second]
-        doubled[second] |= not (own and other) or outline_iou(own, other) > 0.8  # two rods may cross in one box
-    return doubled
-
-
-def _similar_classes(dataset: Dataset, samples: Sequence[Sample]) -> Finding:
-    counts = Counter(label for sample in samples if sample.objects for label in sample.objects.labels)
-    plain = {name: re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) for name in dataset.classes}
-    pairs = [
-        sorted(pair, key=counts.__getitem__)
-        for pair in combinations(dataset.classes, 2)
-        if _alike(
-            plain[pair[0]],
-            plain[pair[1]],
-            min(counts[name] for name in pair) * 10 <= max(counts[name] for name in pair),
-        )
-    ]
-    rarer = {pair[0] for pair in pairs}
-    return Finding(
-        "similar class names",
-        "Names that may be one class: "
-        + "; ".join(f"{a!r} and {b!r}" for a, b in pairs[:8])
-        + ("; and more." if pairs[8:] else "."),
-        'If so: `mdata classes merge "{}" --into "{}"`.'.format(*pairs[0]) if pairs else "",
-        [sample.id for sample in samples if sample.objects and not rarer.isdisjoint(sample.objects.labels)],
-    )
-
-
-def _alike(first: str, second: str, one_is_rare: bool) -> bool:
-    """`srock` and `mrock` are two classes. One letter apart, a name is taken for a slip only if it is rarely used."""
-    if first.removesuffix("s") == second.removesuffix("s"):
-        return True
-    return one_is_rare and (sorted(first) == sorted(second) or SequenceMatcher(None, first, second).ratio() >= 0.75)
-
-
-def _rare_classes(samples: Sequence[Sample], families: list[str]) -> Finding:
-    seen = {
-        (label, family)
-        for s, family in zip(samples, families, strict=True)
-        if s.objects
-        for label in s.objects.targets.labels
-    }
-    rare = {
-        label: count for label, count in sorted(Counter(label for label, _ in seen).items()) if count < _RARE_FAMILIES
-    }
-    listed = ", ".join(f"{label} ({count})" for label, count in list(rare.items())[:8]) + (
-        " and more" if len(rare) > 8 else ""
-    )
-    return Finding(
-        "rare classes",
-        f"Classes seen in fewer than {_RARE_FAMILIES} families, too few for a steady score: {listed}.",
-        "Photograph more. `mdata augment --class NAME` helps training, but adds nothing to score on.",
-        [sample.id for sample in samples if sample.objects and not rare.keys().isdisjoint(sample.objects.labels)],
-    )

@@ -8,17 +8,18 @@ that only two images share votes for them again and again.
 import numpy as np
 from numpy.typing import NDArray
 
+from mdata.core.objects import Flags, Indices
 from mdata.core.parallel import map_threads
 from mdata.curate.fingerprint import Bytes
-
-Rows = NDArray[np.int64]
 
 _CHUNK = 1 << 19
 _SORTINGS = 16
 _REMEMBERED = 24  # partners of each image that stay in the running from one sorting to the next
 
 
-def likely_pairs(codes: Bytes, owners: NDArray[np.int32], max_differing_bits: int, by_chance: int) -> tuple[Rows, Rows]:
+def likely_pairs(
+    codes: Bytes, owners: NDArray[np.int32], max_differing_bits: int, by_chance: int
+) -> tuple[Indices, Indices]:
     """Pairs of owners as (pairs, 2), the lower first, and their votes. The most voted come first.
 
     `codes` is (codes, 32). In each sorting, a pair's first `by_chance` alike codes do not count.
@@ -39,11 +40,11 @@ def likely_pairs(codes: Bytes, owners: NDArray[np.int32], max_differing_bits: in
     return _unpacked(pairs), votes
 
 
-def _unpacked(pairs: Rows) -> Rows:
+def _unpacked(pairs: Indices) -> Indices:
     return np.column_stack(np.divmod(pairs, 1 << 32))
 
 
-def _alike_neighbours(codes: Bytes, owners: NDArray[np.int32], columns: Rows, max_bits: int) -> Rows:
+def _alike_neighbours(codes: Bytes, owners: NDArray[np.int32], columns: Indices, max_bits: int) -> Indices:
     """`lower owner << 32 | higher owner` wherever sorting by `columns` puts alike codes of two images side by side."""
     row_bits = np.uint64((len(codes) - 1).bit_length())
     keys = np.empty(len(codes), np.uint64)
@@ -64,7 +65,7 @@ def _alike_neighbours(codes: Bytes, owners: NDArray[np.int32], columns: Rows, ma
     return np.concatenate(found)
 
 
-def among_best(pairs: Rows, count: int) -> NDArray[np.bool_]:
+def among_best(pairs: Indices, count: int) -> Flags:
     """Which of the pairs, given best first, are among the first `count` of either image."""
     images = pairs.ravel()
     by_image = np.argsort(images, kind="stable")

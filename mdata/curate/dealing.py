@@ -4,18 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mdata.core.objects import Floats
+from mdata.core.objects import Flags, Floats, Indices
 
-Folds = NDArray[np.intp]
 UNDEALT = -1
 
 _TRIALS = 1500  # pairs of folds that try a swap
 _TRIAL_VALUES = 60_000  # the size of one trial's table of swaps
 
 
-def deal(counts: Floats, k: int, seed: int, dealt: Folds | None = None) -> Folds:
+def deal(counts: Floats, k: int, seed: int, dealt: Indices | None = None) -> Indices:
     """A fold for each row of `counts`, which is (groups, columns) with the images in column 0.
 
     Groups that have a fold in `dealt` keep it. The rest go, hardest first, where they do the most good; then pairs
@@ -50,8 +48,8 @@ def _cost(loads: Floats) -> Floats:
 def _swap(
     first: int,
     second: int,
-    folds: Folds,
-    free: NDArray[np.bool_],
+    folds: Indices,
+    free: Flags,
     shares: Floats,
     loads: Floats,
     rng: np.random.Generator,
@@ -88,7 +86,7 @@ class FamilyKFold:
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
 
-    def split(self, X: Any, y: Any = None, groups: Sequence[Any] | None = None) -> Iterator[tuple[Folds, Folds]]:
+    def split(self, X: Any, y: Any = None, groups: Sequence[Any] | None = None) -> Iterator[tuple[Indices, Indices]]:
         if groups is None:
             raise ValueError("FamilyKFold needs `groups`: the family of each row")
         names, rows = np.unique(np.asarray(groups), return_inverse=True)

@@ -90,10 +90,8 @@ def _corners(detail: NDArray) -> tuple[NDArray[np.float32], Bytes]:
     right = even.shape[1] - 1
     mirrored = [cv2.KeyPoint(right - c.pt[0], c.pt[1], c.size, (180 - c.angle) % 360, 0, c.octave) for c in corners]
     orb.setEdgeThreshold(0)  # so that it drops none, and the rows stay in step
-    mirrored_codes = orb.compute(cv2.flip(even, 1), mirrored)[1]
-    return np.asarray(cv2.KeyPoint.convert(corners), np.float32)[:CORNERS], np.stack([codes, mirrored_codes])[
-        :, :CORNERS
-    ].astype(np.uint8)
+    both = np.stack([codes, orb.compute(cv2.flip(even, 1), mirrored)[1]]).astype(np.uint8)
+    return np.asarray(cv2.KeyPoint.convert(corners), np.float32)[:CORNERS], both[:, :CORNERS]
 
 
 def _glance(thumbnail: NDArray) -> NDArray[np.int8]:

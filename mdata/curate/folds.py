@@ -11,10 +11,10 @@ from scipy.cluster.hierarchy import DisjointSet
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.folding import Folding
-from mdata.core.objects import Floats
+from mdata.core.objects import Floats, Indices
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
-from mdata.curate.dealing import UNDEALT, Folds, deal, worst_share_error
+from mdata.curate.dealing import UNDEALT, deal, worst_share_error
 from mdata.curate.families import find_families, join_equal
 from mdata.curate.keys import read_keys, sort_key
 from mdata.curate.likeness import open_likeness
@@ -103,7 +103,7 @@ def _join_folds(dataset: Dataset, folding: Folding, reporter: Reporter) -> Datas
     )
 
 
-def _units(dataset: Dataset, folding: Folding) -> Folds:
+def _units(dataset: Dataset, folding: Folding) -> Indices:
     """For each labelled original, the number of what is dealt as one: its family, joined with its group."""
     samples = dataset.labelled_originals
     sets = DisjointSet(range(len(samples)))
@@ -115,7 +115,7 @@ def _units(dataset: Dataset, folding: Folding) -> Folds:
     return np.array([numbers.setdefault(sets[row], len(numbers)) for row in range(len(samples))])
 
 
-def _in_order(values: list[object], units: Folds, sizes: Floats, k: int, dealt: Folds) -> Folds:
+def _in_order(values: list[object], units: Indices, sizes: Floats, k: int, dealt: Indices) -> Indices:
     """Consecutive stretches of about equal size. A unit is as late as its latest image, so no future trains."""
     latest = {}
     for rank, row in enumerate(sorted(range(len(values)), key=lambda row: sort_key(values[row]))):
@@ -132,7 +132,7 @@ def _in_order(values: list[object], units: Folds, sizes: Floats, k: int, dealt: 
     return folds
 
 
-def _too_few(units: Folds, folding: Folding) -> str:
+def _too_few(units: Indices, folding: Folding) -> str:
     sizes = np.bincount(units)
     what = f"groups (by {folding.group_by}, joined where they share a family)" if folding.group_by else "families"
     cure = f"Use --k {len(sizes)} or less." if len(sizes) > 1 else "Import images of other scenes."

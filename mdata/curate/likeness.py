@@ -1,6 +1,5 @@
 """Fingerprints and comparisons of a project's images, each worked out once and kept in a cache."""
 
-import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ import msgspec
 import numpy as np
 
 from mdata.core.errors import MdataError
+from mdata.core.files import file_key
 from mdata.core.ids import stable_id
 from mdata.core.images import ImageError
 from mdata.core.objects import NO_OBJECTS, Floats
@@ -49,7 +49,7 @@ class Likeness:
     def __init__(self, samples: Sequence[Sample], cache: sqlite3.Connection, reporter: Reporter) -> None:
         self.samples, self.cache, self.reporter = samples, cache, reporter
         self.unreadable: dict[int, ImageError] = {}
-        self._keys = [_file_key(sample.path) for sample in samples]
+        self._keys = [file_key(sample.path) for sample in samples]
         digests = {row: _decoded(known).digest for row, key in enumerate(self._keys) if (known := self._get(key))}
         missing = [row for row in range(len(samples)) if row not in digests]
         made = reporter.track(map_threads(self._fingerprint, missing), "Looking at images", len(missing))
@@ -141,11 +141,3 @@ class Likeness:
 
     def _put(self, key: str, value: object) -> None:
         self.cache.execute("INSERT OR REPLACE INTO known VALUES (?, ?)", (key, msgspec.msgpack.encode(value)))
-
-
-def _file_key(path: Path) -> str:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return ""  # never in the cache, so reading it names the cause
-    return stable_id(str(path), status.st_size, status.st_mtime_ns)

@@ -5,16 +5,19 @@ A mark is made from the image's file, so it holds in another project too.
 
 import os
 from collections.abc import Iterable, Set
+from functools import lru_cache
+from pathlib import Path
 
 from mdata.core.dataset import Dataset, Split
+from mdata.core.files import file_key
 from mdata.core.ids import stable_id
-from mdata.core.sample import Sample
 
 _PIECE_BYTES = 1 << 14
 
 
 def marks(dataset: Dataset, ids: Iterable[str]) -> frozenset[str]:
-    return frozenset(map(_mark, {dataset.source_of(dataset.by_id[id_]) for id_ in ids}))
+    paths = {dataset.source_of(dataset.by_id[id_]).path for id_ in ids}
+    return frozenset(_mark(path, file_key(path)) for path in paths)
 
 
 def would_leak(seen: Set[str], dataset: Dataset, split: Split) -> bool:
@@ -29,8 +32,9 @@ def would_leak(seen: Set[str], dataset: Dataset, split: Split) -> bool:
     return not seen.isdisjoint(marks(dataset, present))
 
 
-def _mark(sample: Sample) -> str:
-    with sample.path.open("rb") as file:
+@lru_cache(maxsize=1 << 17)  # every fold of every model asks
+def _mark(path: Path, _: str) -> str:
+    with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         file.seek(max(0, size - _PIECE_BYTES) // 2)
         return stable_id(size, file.read(_PIECE_BYTES).hex())[:16]

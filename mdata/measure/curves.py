@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mdata.core.objects import Floats
+from mdata.core.objects import Floats, Indices
 
 FITTED_SHARES = np.linspace(0.05, 0.95, 19)  # the fits go through the sizes that these shares pass
 
@@ -22,7 +21,7 @@ def sizes_passed(sizes: Floats, weights: Floats, shares: Sequence[float] | Float
     return np.interp(shares, _passing(weights[order]), sizes[order])
 
 
-def intervals(sizes: Floats, weights: Floats, photos: NDArray[np.intp], shares: Sequence[float] | Floats) -> Floats:
+def intervals(sizes: Floats, weights: Floats, photos: Indices, shares: Sequence[float] | Floats) -> Floats:
     """95%, as (shares, 2), by drawing whole photos again: the rocks of one photo share its scale and its place."""
     order, rng = np.argsort(sizes), np.random.default_rng(0)
     names, units = np.unique(photos[order], return_inverse=True)

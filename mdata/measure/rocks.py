@@ -8,10 +8,9 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdata.core.errors import UsageError
-from mdata.core.objects import NO_OBJECTS, Floats, Objects, owners_of
+from mdata.core.objects import NO_OBJECTS, Flags, Floats, Indices, Objects, owners_of
 from mdata.core.sample import Sample
 from mdata.measure.curves import FITTED_SHARES, RosinRammler, Swebrec, intervals, sizes_passed
 from mdata.measure.scale import Scale, agree, pixels_per_mm
@@ -19,7 +18,6 @@ from mdata.measure.shapes import Shapes
 
 Size = Literal["width", "length", "diameter"]
 Weighting = Literal["count", "area", "volume"]
-Rows = NDArray[np.intp]
 
 BINS = ("srock", "mrock", "nrock")  # the fifth paper's, largest first
 _POWERS = {"count": 0, "area": 1, "volume": 1.5}  # of the area
@@ -99,15 +97,15 @@ class Survey:
         self.bins = len(BINS) - 1 - np.searchsorted(method.bin_limits_mm, self.sizes_mm, side="right")
 
     @cached_property
-    def rows_of(self) -> list[Rows]:
+    def rows_of(self) -> list[Indices]:
         """For each photo, its rocks."""
         return _rows_by_owner(self.photo_of, len(self.photos))
 
     @cached_property
-    def marker_rows_of(self) -> list[Rows]:
+    def marker_rows_of(self) -> list[Indices]:
         return _rows_by_owner(self.marker_photo_of, len(self.photos))
 
-    def whole_rocks(self, photos: Sequence[int]) -> Rows:
+    def whole_rocks(self, photos: Sequence[int]) -> Indices:
         rows = self._rows(photos)
         return rows[(self.weights[rows] > 0) & (self.sizes_mm[rows] > 0)]
 
@@ -126,7 +124,7 @@ class Survey:
         unoutlined = None if outlined is None else max(0.0, 1 - float(outlined))
         return Figures(name, len(photos), len(rows), int(self.is_cut[rows].sum()), unoutlined, **found)
 
-    def _curve_figures(self, whole: Rows) -> dict:
+    def _curve_figures(self, whole: Indices) -> dict:
         sizes, weights, names = self.sizes_mm[whole], self.weights[whole], ("d10", "d50", "d80")
         passed = sizes_passed(sizes, weights, [*_REPORTED_SHARES, *FITTED_SHARES])
         found: dict = {f"{name}_mm": size for name, size in zip(names, passed.tolist(), strict=False)}
@@ -141,10 +139,10 @@ class Survey:
             }
         return found
 
-    def _rows(self, photos: Sequence[int]) -> Rows:
+    def _rows(self, photos: Sequence[int]) -> Indices:
         return np.concatenate([np.empty(0, np.intp), *(self.rows_of[photo] for photo in photos)])
 
-    def _scales(self, markers: Shapes) -> tuple[NDArray[np.bool_], Floats]:
+    def _scales(self, markers: Shapes) -> tuple[Flags, Floats]:
         """Which photos have a scale, and the pixels per mm at each rock."""
         scale, scales = self.method.scale, np.empty(len(self.rocks))
         if scale.mm_per_pixel:
@@ -159,5 +157,5 @@ class Survey:
         return np.array([len(own) > 0 for own in usable], dtype=bool), scales
 
 
-def _rows_by_owner(owners: Rows, count: int) -> list[Rows]:
+def _rows_by_owner(owners: Indices, count: int) -> list[Indices]:
     return np.split(np.arange(len(owners)), np.searchsorted(owners, np.arange(1, count)))

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from mdata.core.geometry import areas_px2
-from mdata.core.objects import Floats, Objects
+from mdata.core.objects import Flags, Floats, Objects
 
 _EDGE = 0.004  # of the longer side: an outline that comes this near the frame is cut by it
 _VALUES_AT_ONCE = 1 << 21
@@ -20,7 +19,7 @@ class Shapes(NamedTuple):
     widths_px: Floats  # the least Feret width, which is nearest to a sieve
     lengths_px: Floats  # the greatest
     places: Floats  # (n, 2): the centres, as shares of the width and the height
-    is_cut: NDArray[np.bool_]  # by the frame
+    is_cut: Flags  # by the frame
     weights: Floats  # Miles-Lantuejoul's: large objects are more often cut, so the whole ones stand for more
 
     @classmethod

@@ -36,7 +36,7 @@ class ProjectBase:
     @property
     def dataset_name(self) -> str:
         """What to give `fiftyone.load_dataset`."""
-        with self._repository.opened():
+        with self._repository.store():
             return ProjectFile.read(self.root).dataset
 
     def dataset(self) -> Dataset:
@@ -101,8 +101,8 @@ class ProjectBase:
     def _store_derived(
         self, dataset: Dataset, labels: Mapping[str, Mapping[str, Objects]], values: Mapping[str, Mapping[str, object]]
     ) -> None:
-        with self._repository.opened() as link:
-            write_derived(link.stored, dataset, labels, values)
+        with self._repository.store() as stored:
+            write_derived(stored, dataset, labels, values)
 
 
 def totals(dataset: Dataset) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from mdata.workflow.statistics import count, describe_folds, statistics
 
 if TYPE_CHECKING:
     from mdata.augment.recipe import Severity
-    from mdata.curate.audit import Finding
+    from mdata.curate.finding import Finding
 
     Effects = Iterable[str] | Mapping[str, Severity | None]
 
@@ -193,8 +193,8 @@ class Data(ProjectBase):
         originals = [sample for sample in dataset.samples if sample.is_original]
         with open_likeness(originals, self._work / "cache", self.reporter) as likeness:
             findings = audit(dataset, likeness, input_side_px(originals))
-        with self._repository.opened() as link:
-            replace_views(link.stored, "audit", [View(f.kind, f"{f.message} {f.cure}", f.sample_ids) for f in findings])
+        with self._repository.store() as stored:
+            replace_views(stored, "audit", [View(f.kind, f"{f.message} {f.cure}", f.sample_ids) for f in findings])
         return findings
 
     @collector_paused()

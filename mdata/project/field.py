@@ -14,6 +14,7 @@ from mdata.core.sample import Sample
 from mdata.project.base import ProjectBase
 from mdata.runs import scored_run
 from mdata.workflow import results
+from mdata.workflow.classes import require_classes
 
 if TYPE_CHECKING:
     from mdata.workflow.measuring import Clearances, RockSizes
@@ -95,15 +96,15 @@ class Field(ProjectBase):
         from mdata.curate.keys import key_reader
         from mdata.measure.rocks import Method, Survey
         from mdata.measure.scale import Scale
-        from mdata.workflow.measuring import require_classes, rock_sizes, size_labels
+        from mdata.workflow.measuring import rock_sizes, size_labels
         from mdata.workflow.sources import output_folder
 
         scale = Scale(marker_diameter_mm, marker_area_mm2, mm_per_pixel)
         method = Method(scale, tuple(rocks), marker, size, weighting, oversize_mm, tuple(sorted(bins_mm)))
         folder, seen = output_folder(self.root, out, "measurements"), self._seen(photos, run, side, videos=False)
-        require_classes(rocks, seen.classes, " Name the rocks with --rock.")
+        require_classes(rocks, seen.classes, "Name the rocks with --rock.")
         require_classes(
-            [] if mm_per_pixel else [marker], seen.classes, " Name it with --marker, or give --mm-per-pixel."
+            [] if mm_per_pixel else [marker], seen.classes, "Name it with --marker, or give --mm-per-pixel."
         )
         blast_of, survey = key_reader(seen.dataset or Dataset(), by), Survey(list(seen.pictures), method)
         result = rock_sizes(survey, blast_of, seen.origin, folder, drawings, seen.problems)
@@ -135,12 +136,12 @@ class Field(ProjectBase):
         As for rocks, it goes by the labels, by a `run`'s held-out predictions, or by new photos and video.
         """
         from mdata.measure.clearance import Clearance
-        from mdata.workflow.measuring import clearances, require_classes
+        from mdata.workflow.measuring import clearances
         from mdata.workflow.sources import output_folder
 
         rule = Clearance(moving, fixed, least, most, mm_per_pixel, above)
         folder, seen = output_folder(self.root, out, "measurements"), self._seen(source, run, side, videos=True)
-        require_classes([moving, fixed], seen.classes, "")
+        require_classes([moving, fixed], seen.classes)
         return clearances(
             seen.pictures, rule, seen.dataset.by_id if run and seen.dataset else None, folder, seen.problems
         )

@@ -57,7 +57,7 @@ class Review(ProjectBase):
         return results.Suspects(chosen.name, rows)
 
     def accept(self, ids: Sequence[str]) -> results.Decided:
-        """Apply the fixes of suspects, and make labels of drafts. An image's id stands for all its drafts."""
+        """Apply the fixes of suspects, and make labels of drafts. An image's id is all its drafts; "drafts" is all."""
         return self._decide(ids, accept=True)
 
     def dismiss(self, ids: Sequence[str]) -> results.Decided:
@@ -148,8 +148,8 @@ class Review(ProjectBase):
             self._find_suspects(runs[0], dataset, markings[0].scorer)
         dark = brightened_files(dataset, self._work / "cache" / "brightened", self.reporter)
         self._store_derived(dataset, {}, {BRIGHTENED: dark})
-        with self._repository.opened() as link:
-            mark_truth(link.stored, dataset, [marking.truth() for marking in markings])
+        with self._repository.store() as stored:
+            mark_truth(stored, dataset, [marking.truth() for marking in markings])
         return markings
 
     def _selected(self, dataset: Dataset, selection: str | None) -> list[Sample]:
@@ -181,8 +181,9 @@ class Review(ProjectBase):
         from mdata.workflow.reviewing import decide, load_suspects, undecided
 
         run, suspects = load_suspects(self.root)
-        with self._repository.change(f"{'accept' if accept else 'dismiss'} {len(ids)} in review") as change:
+        with self._repository.change("review") as change:
             change.dataset, decided = decide(change.dataset, run, undecided(suspects, change.dataset), ids, accept)
+            change.event = f"{'accept' if accept else 'dismiss'} {decided.suspects + decided.drafts} in review"
         if suspects:
             self._show_suspects(change.dataset, suspects)
         return decided

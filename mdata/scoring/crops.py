@@ -9,10 +9,10 @@ import numpy as np
 
 from mdata.core.geometry import box_areas, box_ring
 from mdata.core.images import ImageError, encode_image, load_image
-from mdata.core.objects import NO_OBJECTS, Objects, Shape
+from mdata.core.objects import NO_OBJECTS, Indices, Objects, Shape
 from mdata.core.parallel import map_threads
 from mdata.scoring.outcomes import FALSE_ALARMS, MISSED
-from mdata.scoring.overlaps import Column, Indices
+from mdata.scoring.overlaps import Column
 from mdata.scoring.scores import Scorer
 
 _EACH = 6

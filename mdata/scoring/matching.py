@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdata.scoring.overlaps import Flags, Indices, Overlaps
+from mdata.core.objects import Flags, Indices
+from mdata.scoring.overlaps import Overlaps
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 

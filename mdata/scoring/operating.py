@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from mdata.core.objects import Floats
+from mdata.core.objects import Flags, Floats, Indices
 from mdata.scoring.matching import Matches
-from mdata.scoring.overlaps import Flags, Indices
 
 UNINFORMED = 0.5  # the threshold where there is nothing to choose one on
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.core.objects import Floats
+from mdata.core.objects import Flags, Floats, Indices
 from mdata.scoring.matching import IOU_THRESHOLDS, Matches
-from mdata.scoring.overlaps import Flags, Indices
 
 HIT, WRONG_CLASS, DUPLICATE, LOOSE, BACKGROUND, IGNORED, UNSURE = OUTCOMES = (
     "hit",

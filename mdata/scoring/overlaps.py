@@ -6,16 +6,13 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pycocotools import mask as rle
 
 from mdata.core.geometry import box_areas, box_ring, shared_areas
-from mdata.core.objects import NO_OBJECTS, Floats, Objects, Outline, owners_of, tight_boxes
+from mdata.core.objects import NO_OBJECTS, Flags, Floats, Indices, Objects, Outline, owners_of, tight_boxes
 from mdata.core.sample import Sample
 from mdata.core.touching import touching
 
-Indices = NDArray[np.intp]
-Flags = NDArray[np.bool_]
 Kind = Literal["box", "mask"]
 Pairs = tuple[Indices, Indices, Floats]
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mdata.core.objects import Floats
+from mdata.core.objects import Floats, Indices
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
 from mdata.scoring.matching import Matches
-from mdata.scoring.overlaps import Indices
 from mdata.scoring.precision import ap_table, means
 
 Interval = tuple[float, float]

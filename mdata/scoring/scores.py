@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from mdata.core.geometry import areas_px2
-from mdata.core.objects import NO_OBJECTS, Floats, Objects
+from mdata.core.objects import NO_OBJECTS, Flags, Floats, Indices, Objects
 from mdata.core.sample import Sample
 from mdata.scoring.matching import Matches, match
 from mdata.scoring.operating import choose_threshold, thresholds_from_others
 from mdata.scoring.outcomes import ImageRates, Measures, Outcomes, measures
-from mdata.scoring.overlaps import Flags, Indices, Kind, Overlaps
+from mdata.scoring.overlaps import Kind, Overlaps
 from mdata.scoring.precision import ap_table, means
 from mdata.scoring.resampling import Interval, family_numbers, interval, resampled
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 from bson import ObjectId
-from numpy.typing import NDArray
 
 from mdata.core.objects import (
     IGNORE_LABEL,
     NO_ATTRIBUTES,
     STEPS_PER_PIXEL,
     Floats,
+    Indices,
     Objects,
     Shape,
     split_outlines,
@@ -119,7 +119,7 @@ def read_mark(polyline: Document, size: tuple[int, int]) -> Mark:
     return Mark(polyline.get("label") or UNNAMED, kind, points, str(polyline["_id"]), _attributes(polyline))
 
 
-def _pixels(points: Iterable[list[float]], size: tuple[int, int] | NDArray[np.intp]) -> Floats:
+def _pixels(points: Iterable[list[float]], size: tuple[int, int] | Indices) -> Floats:
     shares = np.fromiter(chain.from_iterable(points), float).reshape(-1, 2)
     return to_steps(shares * size) / STEPS_PER_PIXEL
 

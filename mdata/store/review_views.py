@@ -34,29 +34,14 @@ def _views(dataset: Any, everything: Any, run: Marking | None) -> Iterator[tuple
     from fiftyone import ViewField as F
 
     if run:
-        plain = everything.exclude_fields(SUSPECTS)
-        yield (
-            "missed objects",
-            "Labels that no prediction found",
-            (
-                plain.filter_labels(TRUTH, F(f"{run.key}_missed") == True).sort_by(f"{run.key}_fn", reverse=True)  # noqa: E712
-            ),
-        )
-        yield (
-            "false alarms",
-            "Predictions that hit no label",
-            (plain.filter_labels(run.field, F("outcome").is_in(FALSE_ALARMS)).sort_by(f"{run.key}_fp", reverse=True)),
-        )
-        yield (
-            "wrong class",
-            "Predictions in the right place",
-            plain.filter_labels(run.field, F("outcome") == WRONG_CLASS),
-        )
-        yield (
-            "suspect labels",
-            "Select some, then accept or dismiss them",
-            (dataset.exclude_fields(run.field).match(F(SUSPICION) > 0).sort_by(SUSPICION, reverse=True)),
-        )
+        plain, outcome = everything.exclude_fields(SUSPECTS), F("outcome")
+        missed = plain.filter_labels(TRUTH, F(f"{run.key}_missed") == True)  # noqa: E712
+        yield "missed objects", "Labels that no prediction found", missed.sort_by(f"{run.key}_fn", reverse=True)
+        false = plain.filter_labels(run.field, outcome.is_in(FALSE_ALARMS))
+        yield "false alarms", "Predictions that hit no label", false.sort_by(f"{run.key}_fp", reverse=True)
+        yield "wrong class", "Predictions in the right place", plain.filter_labels(run.field, outcome == WRONG_CLASS)
+        suspect = dataset.exclude_fields(run.field).match(F(SUSPICION) > 0)
+        yield "suspect labels", "Select some, then accept or dismiss them", suspect.sort_by(SUSPICION, reverse=True)
     if dataset.exists(DRAFTS).count("id"):
         yield (
             "drafts",

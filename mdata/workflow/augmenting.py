@@ -9,12 +9,12 @@ from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
+from mdata.workflow.classes import require_classes
 
 
 def select(samples: Sequence[Sample], dataset: Dataset, classes: Sequence[str], tags: Sequence[str]) -> list[Sample]:
     """Those that show any of the classes and have any of the tags; either list may be empty for all."""
-    if unknown := [name for name in classes if name not in dataset.classes]:
-        raise MdataError(f"There is no class {unknown[0]!r}. The classes are: {', '.join(dataset.classes)}.")
+    require_classes(classes, dataset.classes)
     chosen = [
         sample
         for sample in samples

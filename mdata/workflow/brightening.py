@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from mdata.core.dataset import Dataset
-from mdata.core.files import write_atomically
-from mdata.core.ids import stable_id
+from mdata.core.files import file_key, write_atomically
 from mdata.core.images import ImageError, Pixels, load_image, save_image
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
@@ -23,15 +22,14 @@ def brightened_files(dataset: Dataset, folder: Path, reporter: Reporter) -> dict
     not_dark = set(listing.read_text(encoding="utf-8").split()) if listing.exists() else set()
 
     def look(sample: Sample) -> str | None:
+        key = file_key(sample.path)
         try:
-            status = sample.path.stat()
-            key = stable_id(str(sample.path), status.st_size, status.st_mtime_ns)
             if key not in not_dark and not (folder / f"{key}.jpg").exists():
                 if 2 * np.count_nonzero((small := load_image(sample.path, 128)) < _DARK_LEVEL) > small.size:
                     save_image(folder / f"{key}.jpg", brightened(load_image(sample.path, _SIDE_PX)))
                 else:
                     not_dark.add(key)
-        except (FileNotFoundError, ImageError):  # `audit` reports those
+        except ImageError:  # `audit` reports those
             return None
         return None if key in not_dark else str(folder / f"{key}.jpg")
 

@@ -1,6 +1,6 @@
 """Renaming, merging and dropping classes. Each is remembered, and applied to later imports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,11 @@ from mdata.core.objects import IGNORE_LABEL, Objects
 from mdata.core.sample import Sample
 
 ClassChanges = Mapping[str, str | None]  # a name -> its new name, or None to drop it
+
+
+def require_classes(wanted: Iterable[str], known: Collection[str], cure: str = "") -> None:
+    if missing := [name for name in wanted if name not in known]:
+        raise MdataError(f"There is no class {missing[0]!r}. The classes are: {', '.join(known)}. {cure}".rstrip())
 
 
 def refuse_taken(dataset: Dataset, new: str) -> None:
@@ -25,8 +30,7 @@ def merging(names: Sequence[str], into: str) -> ClassChanges:
 
 
 def change_classes(dataset: Dataset, changes: ClassChanges) -> Dataset:
-    if unknown := [name for name in changes if name not in dataset.classes]:
-        raise MdataError(f"There is no class {unknown[0]!r}. The classes are: {', '.join(dataset.classes)}.")
+    require_classes(changes, dataset.classes)
     changes = {old: new for old, new in changes.items() if old != new}
     classes: dict[str, int] = {}
     for name, number in dataset.classes.items():

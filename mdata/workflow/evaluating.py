@@ -11,7 +11,7 @@ from mdata.augment.effects import check_effects
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import write_atomically
-from mdata.core.objects import NO_OBJECTS, Objects
+from mdata.core.objects import NO_OBJECTS, Flags, Objects
 from mdata.core.progress import SILENT, Reporter
 from mdata.curate.keys import key_reader, sort_key
 from mdata.runs import (
@@ -25,7 +25,6 @@ from mdata.runs import (
     scored_run,
 )
 from mdata.scoring.evaluation import Evaluation, Spread
-from mdata.scoring.overlaps import Flags
 from mdata.scoring.report import write_report
 from mdata.scoring.resampling import MIN_FAMILIES
 from mdata.scoring.scores import Row, Scorer

@@ -4,13 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import msgspec
-
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
-from mdata.core.files import WORK_FOLDER, check_format, write_atomically
-
-FORMAT = 1
+from mdata.core.files import WORK_FOLDER, read_record, write_record
 
 
 @dataclass(frozen=True)
@@ -26,17 +22,16 @@ class State:
     objects: int
 
 
+@dataclass(frozen=True)
+class _Record:
+    states: list[State]
+    format: int = 1
+
+
 class History:
     def __init__(self, root: Path) -> None:
         self.file = root / WORK_FOLDER / "history.json"
-        self.states: list[State] = []
-        if self.file.exists():
-            try:
-                content = msgspec.json.decode(self.file.read_bytes(), type=dict)
-                check_format(content.get("format"), FORMAT, self.file)
-                self.states = msgspec.convert(content.get("states"), list[State])
-            except msgspec.DecodeError as error:
-                raise MdataError(f"{self.file} is damaged ({error}). Put it back from a backup.") from error
+        self.states = read_record(self.file, _Record, "Put it back from a backup.").states if self.file.exists() else []
 
     @property
     def latest(self) -> str | None:
@@ -47,8 +42,7 @@ class History:
         time = datetime.now().astimezone().isoformat(timespec="seconds")
         objects = sum(len(sample.objects or ()) for sample in dataset.samples)
         self.states.append(State(len(self.states), time, event, by_command, snapshot, len(dataset.samples), objects))
-        content = msgspec.json.encode({"format": FORMAT, "states": self.states})
-        write_atomically(self.file, msgspec.json.format(content), durable=True)
+        write_record(self.file, _Record(self.states))
 
     def state(self, id_: int | None) -> State:
         """The state of that id, or else the one just before the last command that changed something."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from mdata.converters.reading import Entry, Problem, Reading
-from mdata.core.dataset import Dataset, Imported
+from mdata.core.dataset import Dataset, LedgerLine
 from mdata.core.ids import stable_id
 from mdata.core.objects import SOURCE_KEYS
 from mdata.core.sample import Sample
@@ -86,7 +86,7 @@ class Merger:
             self.problems.append(Problem(entry.label_file or entry.key, None, _CONFLICT, rejected=True))
             return "unchanged"
         if file_changed:
-            self._ledger[str(entry.key)] = Imported(id_, label_file, self.encoding, file_digest, digest)
+            self._ledger[str(entry.key)] = LedgerLine(id_, label_file, self.encoding, file_digest, digest)
         take = file_changed and (not store_changed or self.prefer == "file")
         if stored is None:
             if take:
@@ -101,7 +101,7 @@ class Merger:
         self._taken[id_] = updated
         return "updated"
 
-    def _moved_line(self, entry: Entry, file_digest: str) -> Imported | None:
+    def _moved_line(self, entry: Entry, file_digest: str) -> LedgerLine | None:
         """The line of an image of this name, size and labels that is gone from where it was: the folder has moved."""
         id_ = _first_id(entry.sample, file_digest)
         key, known = self._key_of.get(id_), self.dataset.by_id.get(id_)
@@ -110,14 +110,14 @@ class Merger:
         line = self._ledger[str(entry.key)] = self._ledger.pop(key)._replace(label_file=str(entry.label_file or ""))
         return line
 
-    def _absence_counts(self, line: Imported | None) -> bool:
+    def _absence_counts(self, line: LedgerLine | None) -> bool:
         """Whether finding no label file is news: this format's file was deleted, or it is YOLO's word for empty."""
         if line is None:
             return False
         suffix = Path(line.label_file).suffix.lower() if line.label_file else ".txt"
         return suffix in self.label_suffixes and not (line.label_file and Path(line.label_file).exists())
 
-    def _other_file_still_counts(self, line: Imported, label_file: str) -> bool:
+    def _other_file_still_counts(self, line: LedgerLine, label_file: str) -> bool:
         """Whether the stored labels came from another file, as when VOC boxes would replace labelme outlines."""
         return line.label_file not in ("", label_file) and Path(line.label_file).exists()
 

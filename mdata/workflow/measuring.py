@@ -53,11 +53,6 @@ class Clearances:
     problems: list[Problem]
 
 
-def require_classes(wanted: Iterable[str], known: Iterable[str], options: str) -> None:
-    if missing := [name for name in wanted if name not in known]:
-        raise MdataError(f"There is no class {missing[0]!r}. The classes are: {', '.join(known)}.{options}")
-
-
 def rock_sizes(
     survey: Survey, blast_of: Callable[[Sample], Any], origin: str, folder: Path, drawings: int, problems: list[Problem]
 ) -> RockSizes:

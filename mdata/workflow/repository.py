@@ -50,7 +50,7 @@ class Repository:
 
     def read(self) -> Dataset:
         """The present, without waiting for a command that is still working out its change."""
-        with self.opened() as link:
+        with self._opened() as link:
             present = link.read()
         settled = settle(present)
         if settled is not present:
@@ -72,20 +72,25 @@ class Repository:
             self.reporter.say("Waiting for another mdata command in this project to finish.")
             held = self._change_lock.acquire()
         with held:
-            with self.opened() as link:
+            with self._opened() as link:
                 present = link.record(link.read())
                 present = link.commit(present, settle(present), "copies and classes follow the edits", by_command=False)
             change = Change(present, event, link.latest)
             yield change
             if change.dataset is not present:
                 after = settle(change.dataset)
-                with self.opened() as link:
+                with self._opened() as link:
                     change.dataset = link.commit(present, after, change.event, by_command=by_command)
                 change.snapshot = link.latest
 
     @contextmanager
-    def opened(self) -> Iterator["_Link"]:
-        """The store, in step with the history, for this process alone."""
+    def store(self) -> Iterator[StoredDataset]:
+        """In step with the history, and for this process alone."""
+        with self._opened() as link:
+            yield link.stored
+
+    @contextmanager
+    def _opened(self) -> Iterator["_Link"]:
         self.require_project()
         with self._store_lock, database_errors(), collector_paused():
             link = _Link(self.root, *claim(self.root, self.reporter), self.reporter)

@@ -20,6 +20,7 @@ from mdata.snapshot import decode_objects, encode_objects
 from mdata.workflow.results import Decided
 
 REPLACES, ACCEPTED = "replaces", "accepted"  # attributes of a draft
+ALL_DRAFTS = "drafts"
 _SAME_PLACE = 0.5
 
 
@@ -69,7 +70,7 @@ def suspect_labels(suspects: Iterable[Suspect]) -> dict[str, Objects]:
 def decide(
     dataset: Dataset, run: str, suspects: Sequence[Suspect], ids: Collection[str], accept: bool
 ) -> tuple[Dataset, Decided]:
-    """`ids` are of suspects, of drafts, or of images for all their drafts."""
+    """`ids` are of suspects, of drafts, or of images for all their drafts; or `ALL_DRAFTS`."""
     by_id, left = {suspect.id: suspect for suspect in suspects}, set(ids)
     changed: dict[str, Sample] = {}
     done = outdated = drafts = 0
@@ -81,7 +82,8 @@ def decide(
         decisions = [*_decisions(sample), (suspect.kind, accept, suspect.box_xyxy.round(1).tolist())]
         sample = replace(sample, fields={**sample.fields, DECISIONS: json.dumps(decisions)})
         changed[sample.id], done = replace(sample, objects=_fixed(sample, suspect, run)) if accept else sample, done + 1
-    left -= by_id.keys()
+    left -= {*by_id, ALL_DRAFTS}
+    left |= {sample.id for sample in dataset.samples if sample.drafts is not None} if ALL_DRAFTS in ids else set()
     for sample in dataset.samples:
         if sample.drafts is not None and (sample.id in left or not left.isdisjoint(sample.drafts.ids)):
             chosen = np.array([sample.id in left or id_ in left for id_ in sample.drafts.ids], dtype=bool)
