@@ -1,6 +1,6 @@
 """A contact sheet: effects down, severities across, labels drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +11,16 @@ from mdata.augment.copies import plan_copy, render
 from mdata.augment.effects import EFFECTS, GEOMETRY
 from mdata.augment.recipe import Recipe
 from mdata.core.drawing import GREY, class_colour, drawn
+from mdata.core.geometry import moved
 from mdata.core.images import Pixels, load_image
 from mdata.core.objects import NO_OBJECTS
+from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
 
 SEVERITIES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 _CELL_PX = 360
+_WORKED_PX = 4 * _CELL_PX  # effects scale with the picture, so a cell would show no more of a larger one
 _CAPTION_PX = 22
 
 
@@ -25,21 +28,11 @@ def contact_sheet(samples: Sequence[Sample], classes: Sequence[str], recipe: Rec
     """A row for each effect of the recipe (or for all, if it is empty), and one of copies as the recipe makes them."""
     names = list(recipe) or [name for name in (*EFFECTS, *GEOMETRY) if name not in ("dust", "flip")]
     shown = [samples[row * len(samples) // (len(names) + 1)] for row in range(len(names) + 1)]
-    rows = []
-    for name, sample in zip(names, shown, strict=False):
-        pixels = load_image(sample.path)
-        # One seed for the row, so that only the severity changes along it.
-        copies = [plan_copy(sample, {name: (severity, severity)}, seed, 0, Path()) for severity in SEVERITIES]
-        rows.append(
-            [
-                _cell(_with_seed(copy, seed), sample, pixels, classes, f"{name} {severity:g}")
-                for copy, severity in zip(copies, SEVERITIES, strict=True)
-            ]
-        )
+    plans = [(sample, _by_severity(sample, name, seed)) for name, sample in zip(names, shown, strict=False)]
     if recipe:
-        pixels = load_image(shown[-1].path)
-        copies = [plan_copy(shown[-1], recipe, seed, index, Path()) for index in range(len(SEVERITIES))]
-        rows.append([_cell(copy, shown[-1], pixels, classes, f"copy {n}") for n, copy in enumerate(copies, 1)])
+        copies = {f"copy {n + 1}": plan_copy(shown[-1], recipe, seed, n, Path()) for n in range(len(SEVERITIES))}
+        plans.append((shown[-1], copies))
+    rows = list(map_threads(lambda plan: _row(plan[0], plan[1], classes), plans))
     heights = [max(cell.height for cell in row) for row in rows]
     sheet = Image.new("RGB", (len(SEVERITIES) * (_CELL_PX + 4), sum(heights)), "white")
     for top, row in zip(np.cumsum([0, *heights]).tolist(), rows, strict=False):
@@ -48,15 +41,28 @@ def contact_sheet(samples: Sequence[Sample], classes: Sequence[str], recipe: Rec
     return np.array(sheet)
 
 
-def _with_seed(copy: Sample, seed: int) -> Sample:
-    assert copy.lineage is not None
-    return replace(copy, lineage=replace(copy.lineage, parameters={**copy.lineage.parameters, "seed": abs(seed)}))
+def _by_severity(sample: Sample, name: str, seed: int) -> dict[str, Sample]:
+    """By caption. One seed for them all, so that only the severity changes."""
+    copies = {}
+    for severity in SEVERITIES:
+        copy = plan_copy(sample, {name: (severity, severity)}, seed, 0, Path())
+        assert copy.lineage is not None
+        lineage = replace(copy.lineage, parameters={**copy.lineage.parameters, "seed": abs(seed)})
+        copies[f"{name} {severity:g}"] = replace(copy, lineage=lineage)
+    return copies
 
 
-def _cell(copy: Sample, source: Sample, pixels: Pixels, classes: Sequence[str], caption: str) -> Image.Image:
-    labelled, spoiled = render(copy, source, pixels)
-    scale = _CELL_PX / max(copy.width, copy.height)
-    size = max(1, round(copy.width * scale)), max(1, round(copy.height * scale))
+def _row(source: Sample, copies: Mapping[str, Sample], classes: Sequence[str]) -> list[Image.Image]:
+    pixels = load_image(source.path, _WORKED_PX)
+    height, width, _ = pixels.shape
+    objects = source.objects and moved(source.objects, (width / source.width, height / source.height), (0, 0))
+    source = replace(source, width=width, height=height, objects=objects)
+    return [_cell(*render(copy, source, pixels), classes, caption) for caption, copy in copies.items()]
+
+
+def _cell(labelled: Sample, spoiled: Pixels, classes: Sequence[str], caption: str) -> Image.Image:
+    scale = _CELL_PX / max(spoiled.shape[:2])
+    size = max(1, round(spoiled.shape[1] * scale)), max(1, round(len(spoiled) * scale))
     cell = Image.new("RGB", (_CELL_PX, size[1] + _CAPTION_PX), "white")
     objects = labelled.objects or NO_OBJECTS
     colours = [GREY if shape.ignore else class_colour(classes, shape.label) for shape in objects]

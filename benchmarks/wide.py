@@ -18,7 +18,7 @@ SHAPES = {
     "crowded": (30, (3000, 2000), 1000),
     "many": (60_000, (128, 96), 2),
 }
-PATIENCE = 4  # a peer is stopped once it has taken this many times as long as the command, but has at least 15 s
+PATIENCE = 3  # a peer is stopped once it has taken this many times as long as the command, but has at least 15 s
 
 
 class Step(NamedTuple):
@@ -46,7 +46,7 @@ STEPS = [
     *there_and_back("voc"),
     Step("measure rocks --mm-per-pixel 2", "measure_rocks", {"mm_per_pixel": 2}),
     Step("measure clearance marker rock", "measure_clearance marker rock"),
-    Step("kfold --k 3", "kfold", {"k": 3}, "cleanvision_duplicates {photos}"),
+    Step("kfold --k {k}", "kfold {k}", peer="cleanvision_duplicates {photos}"),
     Step("audit", "audit", peer="cleanvision_audit {photos}"),
     Step("train --fold 0 --steps 20 --name a", "train", {"fold": 0, "steps": 20, "name": "a"}),
     Step("evaluate", "evaluate", peer="fiftyone_score typed predictions_a"),
@@ -64,6 +64,7 @@ STEPS = [
     Step("restore", "restore"),
     Step("history", "history"),
     Step("relink {photos} {moved}", "relink {photos} {moved}"),
+    Step("augment --preview", "preview"),
     Step(
         "augment --dust --mirror",
         "augment",
@@ -78,7 +79,7 @@ WITH_ANY_SHAPE = [
 ]
 
 
-def inputs(data: Path, shape: str) -> dict[str, Path]:
+def inputs(data: Path, shape: str) -> dict[str, Any]:
     count, *rest = SHAPES[shape]
     photos = synthetic.heaps(data / f"wide-{shape}", count, *rest, 0, True)
 
@@ -89,11 +90,12 @@ def inputs(data: Path, shape: str) -> dict[str, Path]:
         "photos": photos,
         "moved": synthetic.kept(data / f"wide-{shape}-moved", link),
         "new": synthetic.heaps(data / f"wide-{shape}-new", min(count // 4, 200), *rest, count, False),
+        "k": 10 if count > 100 else 3,  # `compare` needs five families in a fold
         "video": synthetic.belt_video(data, 500),
     }
 
 
-def timings(step: Step, places: dict[str, Path], ways: list[str], peers: str) -> Iterator[str]:
+def timings(step: Step, places: dict[str, Any], ways: list[str], peers: str) -> Iterator[str]:
     def words(line: str, way: str) -> list[str]:
         return [word.format(**places, main=places["scratch"] / way) for word in line.split()]
 
@@ -101,7 +103,7 @@ def timings(step: Step, places: dict[str, Path], ways: list[str], peers: str) ->
     yield f"typed {typed.whole_s:5.1f} s {typed.peak_mb:4.0f} MB"
     if step.method and "api" in ways:
         method, *positional = words(step.method, "api")
-        call = json.dumps([method, positional, step.keywords or {}])
+        call = json.dumps([method, [int(word) if word.isdigit() else word for word in positional], step.keywords or {}])
         api = job("mdata_method", places["scratch"] / f"api{step.project}", call)
         yield f"API {api.result or api.work_s:5.1f} s {api.peak_mb:4.0f} MB"
     if step.peer and "peer" in ways:

@@ -7,6 +7,8 @@ import msgspec
 
 from mdata.core.objects import NO_ATTRIBUTES, SOURCE_KEYS
 
+_decoded = msgspec.json.Decoder(dict).decode
+
 
 def keep(format_name: str, keys: Any) -> Mapping[str, Any]:
     """Attributes or fields that hold `keys`. As text, so that a key such as `$ne` means nothing to MongoDB."""
@@ -16,6 +18,6 @@ def keep(format_name: str, keys: Any) -> Mapping[str, Any]:
 def kept(format_name: str, attributes: Mapping[str, Any]) -> Any:
     """What `keep` was given, or None."""
     try:
-        return msgspec.json.decode(attributes.get(SOURCE_KEYS) or "{}", type=dict).get(format_name)
+        return _decoded(text).get(format_name) if (text := attributes.get(SOURCE_KEYS)) else None
     except msgspec.DecodeError:  # the App lets users type in any attribute
         return None

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from mdata.core.geometry import areas_px2, box_ious
 from mdata.core.ids import stable_id
@@ -156,6 +155,8 @@ class _Evidence:
 
 def _trust(scorer: Scorer) -> Floats:
     """For each prediction: how often those of its class that are about as sure hit a label."""
+    from scipy.optimize import isotonic_regression  # slow to import, and deciding on suspects needs none of it
+
     predicted, hit = scorer.main.overlaps.predicted, scorer.main.hit[0] >= 0
     trust = np.zeros(len(hit))
     for number in np.unique(predicted.classes).tolist():

@@ -60,11 +60,15 @@ class Data(ProjectBase):
         self, format: str, out: str | Path, *, fold: int | None = None, link: bool = False, boxes: bool = False
     ) -> results.Exported:
         """Write the project, or one fold's train and val sets. `link` links the images; `boxes` drops outlines."""
-        from mdata.curate.splits import fold_splits
         from mdata.workflow.exporting import export
 
-        dataset = self.dataset() if fold is None else self._with_families(folds=True)[0]
-        split = None if fold is None else fold_splits(dataset, fold)[0]
+        if fold is None:
+            dataset, split = self.dataset(), None
+        else:
+            from mdata.curate.splits import fold_splits
+
+            dataset, _ = self._with_families(folds=True)
+            (split,) = fold_splits(dataset, fold)
         remake_missing_copies(dataset, self.reporter)
         return export(
             dataset, format, Path(out).expanduser().resolve(), split, link=link, boxes=boxes, reporter=self.reporter

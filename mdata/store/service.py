@@ -76,7 +76,7 @@ def _join_or_start(folder: Path, reporter: Reporter) -> tuple[psutil.Process, in
         _pause(deadline, folder)
     if _running_mongod(folder):  # plain FiftyOne started one at the same moment
         return _join_or_start(folder, reporter)
-    raise MdataError(f"mongod would not start on {folder}. Its reasons are in {folder / 'log'}.")
+    raise MdataError(f"mongod would not start on {folder}. Is that disk full? Its reasons are in {folder / 'log'}.")
 
 
 def start_wrapped(arguments: list[str], folder: Path, output: IO[bytes]) -> subprocess.Popen[bytes]:
