@@ -21,10 +21,13 @@ def map_threads(work: Callable[[T], R], items: Iterable[T], workers: int | None 
     """`map`, in order, with only a few items in flight: memory stays flat and Ctrl-C is quick."""
     workers = workers or core_count()
     in_flight: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    pool = ThreadPoolExecutor(workers)
+    try:
         for item in items:
             in_flight.append(pool.submit(work, item))
             if len(in_flight) > 2 * workers:
                 yield in_flight.popleft().result()
         while in_flight:
             yield in_flight.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -15,6 +15,7 @@ from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from mdata.core.dataset import Dataset
 from mdata.core.files import check_format
+from mdata.core.parallel import map_threads
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
 from mdata.store import schema
@@ -143,16 +144,9 @@ class StoredDataset:
                 yield UpdateOne({"_id": ObjectId(sample.id)}, update), len(sample.objects or ())
 
     def bulk(self, writes: Iterable[tuple[Write, int]]) -> None:
-        """Each write comes with the number of its objects."""
-        batch, load = [], 0
-        for write, objects in writes:
-            batch.append(write)
-            load += objects + 1
-            if load >= _OBJECTS_PER_WRITE:
-                self.samples.bulk_write(batch)
-                batch, load = [], 0
-        if batch:
-            self.samples.bulk_write(batch)
+        """Each write comes with the number of its objects. The server stores one batch while the next is made."""
+        for _ in map_threads(self.samples.bulk_write, _batches(writes), workers=1):
+            pass
 
 
 def project_folder(dataset_name: str) -> Path | None:
@@ -160,6 +154,18 @@ def project_folder(dataset_name: str) -> Path | None:
     stored = StoredDataset.find(connect(SILENT), dataset_name)
     owner = stored and stored.owner()
     return Path(owner.root) if owner and owner.host == socket.gethostname() else None
+
+
+def _batches(writes: Iterable[tuple[Write, int]]) -> Iterator[list[Write]]:
+    batch, load = [], 0
+    for write, objects in writes:
+        batch.append(write)
+        load += objects + 1
+        if load >= _OBJECTS_PER_WRITE:
+            yield batch
+            batch, load = [], 0
+    if batch:
+        yield batch
 
 
 def _update(old: Sample, new: Sample, kind: schema.LabelType, *, retype: bool) -> Document:
