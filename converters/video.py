@@ -92,7 +92,7 @@ def read_frames(video: Path, per_second: float | None) -> Iterator[tuple[float, 
             stream.thread_type = "AUTO"
             start_s = None
             for index, frame in enumerate(container.decode(stream)):
-                clock_s = index / float(stream.average_rate or 25) if frame.pts is None else frame.time
+                clock_s = index / float(stream.average_rate or 25) if frame.time is None else frame.time
                 start_s = clock_s if start_s is None else start_s
                 time_s = round(clock_s - start_s, 3)
                 if math.floor(time_s * per_second + 1e-6) > slot:

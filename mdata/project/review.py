@@ -15,6 +15,7 @@ from mdata.runs import Run, scored_run
 from mdata.store.derived import mark_truth
 from mdata.store.schema import BRIGHTENED, SUSPECTS, SUSPICION
 from mdata.workflow import results
+from mdata.workflow.brightening import Brightener
 from mdata.workflow.settling import remake_missing_copies
 
 if TYPE_CHECKING:
@@ -36,8 +37,13 @@ class Review(ProjectBase):
             from mdata.store.app import serve
 
             markings = self._prepare_review(dataset := self.record(), run)
+            brightener = self._start_brightening(dataset)
+            has_dark = bool(brightener.files or brightener.waiting)
             try:
-                with serve(self.dataset_name, markings, list(dataset.classes), server) as address:
+                with (
+                    serve(self.dataset_name, markings, list(dataset.classes), server, has_dark=has_dark) as address,
+                    brightener.in_background(),
+                ):
                     yield address
             finally:
                 self.record()
@@ -134,8 +140,7 @@ class Review(ProjectBase):
 
     @collector_paused()
     def _prepare_review(self, dataset: Dataset, run: str | None) -> list["Marking"]:
-        """Stores all that the App will show, and returns the runs' markings with the one to show first."""
-        from mdata.workflow.brightening import brightened_files
+        """Stores the runs' errors and the suspects, and returns the markings with the one to show first."""
         from mdata.workflow.evaluating import saved_scorer, shown_runs
 
         remake_missing_copies(dataset, self.reporter)
@@ -146,11 +151,17 @@ class Review(ProjectBase):
         ]
         if runs:
             self._find_suspects(runs[0], dataset, markings[0].scorer)
-        dark = brightened_files(dataset, self._work / "cache" / "brightened", self.reporter)
-        self._store_derived(dataset, {}, {BRIGHTENED: dark})
         with self._repository.store() as stored:
             mark_truth(stored, dataset, [marking.truth() for marking in markings])
         return markings
+
+    def _start_brightening(self, dataset: Dataset) -> Brightener:
+        folder = self._work / "cache" / "brightened"
+        brightener = Brightener(dataset, folder, lambda files: self._store_derived(dataset, {}, {BRIGHTENED: files}))
+        brightener.take_turn()
+        if brightener.waiting:
+            self.reporter.say("The search for dark images goes on while the App runs. Reload its page to see them.")
+        return brightener
 
     def _selected(self, dataset: Dataset, selection: str | None) -> list[Sample]:
         from mdata.store.sdk import ids_in_view

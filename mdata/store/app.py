@@ -22,15 +22,17 @@ from mdata.store.server import ADDRESS, Server
 
 
 @contextmanager
-def serve(dataset_name: str, runs: Sequence[Marking], classes: Sequence[str], server: Server) -> Iterator[str]:
+def serve(
+    dataset_name: str, runs: Sequence[Marking], classes: Sequence[str], server: Server, *, has_dark: bool
+) -> Iterator[str]:
     """Run the App and yield its address. All the `runs` become evaluations, and the first is shown."""
     fiftyone = import_fiftyone()
     _install_plugin(Path(fiftyone.config.plugins_dir, "@mdata", "review"))
     dataset = fiftyone.load_dataset(dataset_name, reload=True)
     for run in runs:
         _register_evaluation(dataset, run)
-    arrange(dataset, runs[0].field if runs else None, classes)
-    view = save_review_views(dataset, runs[0] if runs else None)
+    arrange(dataset, runs[0].field if runs else None, classes, has_dark=has_dark)
+    view = save_review_views(dataset, runs[0] if runs else None, has_dark=has_dark)
     server.wait_until_up()
     sys.modules["fiftyone.core.session.session"]._server_services[server.port] = server  # so that it starts none
     with redirect_stdout(StringIO()):  # its greeting

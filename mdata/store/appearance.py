@@ -17,7 +17,7 @@ _INTERNAL = ["id", "filepath", "created_at", "last_modified_at", "image_id", "au
 _INTERNAL += ["source_keys", DECISIONS, BRIGHTENED, MARKS]
 
 
-def arrange(dataset: Any, predictions: str | None, classes: Sequence[str]) -> None:
+def arrange(dataset: Any, predictions: str | None, classes: Sequence[str], *, has_dark: bool) -> None:
     from fiftyone.core.odm.dataset import ActiveFields
 
     config = dataset.app_config
@@ -26,7 +26,7 @@ def arrange(dataset: Any, predictions: str | None, classes: Sequence[str]) -> No
     _colour(config.color_scheme, predictions, classes)
     if not config.sidebar_groups or any(group.name == _BOOKKEEPING for group in config.sidebar_groups):
         config.sidebar_groups = _sidebar(dataset, shown)
-    if _is_used(dataset, BRIGHTENED) and BRIGHTENED not in config.media_fields:
+    if has_dark and BRIGHTENED not in config.media_fields:
         config.media_fields.append(BRIGHTENED)
         config.grid_media_field = config.modal_media_field = BRIGHTENED
         config.media_fallback = True

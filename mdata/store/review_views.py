@@ -11,13 +11,13 @@ from mdata.store.schema import BRIGHTENED, DRAFTS, SUSPECTS, SUSPICION, TRUTH
 _GROUP = "review: "
 
 
-def save_review_views(dataset: Any, run: Marking | None) -> Any:
+def save_review_views(dataset: Any, run: Marking | None, *, has_dark: bool) -> Any:
     """In the place of the earlier ones. Returns the view to open on."""
     for name in dataset.list_saved_views():
         if name.startswith(_GROUP):
             dataset.delete_saved_view(name)
     everything = confident(dataset, run) if run else dataset.view()
-    for name, description, view in _views(dataset, everything, run):
+    for name, description, view in _views(dataset, everything, run, has_dark):
         dataset.save_view(_GROUP + name, view, description=description)
     if run:
         return confident(dataset.exists(run.field), run)
@@ -30,7 +30,7 @@ def confident(view: Any, run: Marking) -> Any:
     return view.filter_labels(run.field, ViewField("outcome") != UNSURE, only_matches=False)
 
 
-def _views(dataset: Any, everything: Any, run: Marking | None) -> Iterator[tuple[str, str, Any]]:
+def _views(dataset: Any, everything: Any, run: Marking | None, has_dark: bool) -> Iterator[tuple[str, str, Any]]:
     from fiftyone import ViewField as F
 
     if run:
@@ -52,7 +52,7 @@ def _views(dataset: Any, everything: Any, run: Marking | None) -> Iterator[tuple
     if dataset.exists("augmented_from").count("id"):
         source = F("augmented_from").if_null(F("_id").to_string())
         yield "sources beside their copies", "", everything.sort_by(source.concat(F("augmented_from").if_null("")))
-    if dataset.exists(BRIGHTENED).count("id"):
+    if has_dark:
         yield (
             "dark images",
             "Shown brightened; the media field `filepath` shows them as taken",

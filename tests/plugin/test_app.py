@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -72,3 +73,19 @@ def test_a_day_of_review_in_the_app(faulty, page, tmp_path, fo):
         expect(page.get_by_role("row", name="mAP")).to_contain_text(f"{scored.mask.ap:.3f}".rstrip("0"))
         page.get_by_role("row", name="False Positives").get_by_role("button").click()
         expect(page.locator("[data-cy=entry-counts]")).to_contain_text("4 samples")
+
+
+def test_the_app_opens_before_all_dark_images_are_found(project, tmp_path, fo, monkeypatch):
+    monkeypatch.setattr("mdata.workflow.brightening.FIRST_TURN_S", 1e-7)
+    for number in range(12):
+        write_image(tmp_path / f"shift/{number}.jpg", texture(number) // (8 if number > 8 else 1))
+    project.import_("images", tmp_path / "shift")
+    states = len(project.history())
+    with project.app():
+        dataset, ends = fo.load_dataset(project.dataset_name, reload=True), time.monotonic() + 60
+        dark = dataset.load_saved_view("review: dark images")
+        while len(names := dark.values("original_path")) < 3 and time.monotonic() < ends:
+            time.sleep(0.1)
+        assert sorted(names) == ["10.jpg", "11.jpg", "9.jpg"]
+        assert dataset.app_config.grid_media_field == "brightened"
+    assert len(project.history()) == states
