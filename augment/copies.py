@@ -110,7 +110,8 @@ def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporte
     need = f"{len(missing):,} copies need about {max(1, needed / 1e6):,.0f} MB"
     if needed + _SPARE_BYTES > free:
         raise MdataError(
-            f"{need}, and {folder} has {free / 1e6:,.0f} MB free. Free some space or ask for fewer --copies."
+            f"{need}, and the database {_SPARE_BYTES / 1e6:,.0f} MB to spare, but {folder} has "
+            f"{free / 1e6:,.0f} MB free. Free some space or ask for fewer --copies."
         )
     reporter.say(f"{need} ({free / 1e9:,.1f} GB free).")
 
