@@ -89,7 +89,7 @@ def read_frames(video: Path, per_second: float | None) -> Iterator[tuple[float, 
             if not container.streams.video:
                 raise VideoError("the file holds no video")
             stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             start_s = None
             for index, frame in enumerate(container.decode(stream)):
                 clock_s = index / float(stream.average_rate or 25) if frame.time is None else frame.time

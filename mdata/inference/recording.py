@@ -20,8 +20,9 @@ def recording(file: Path) -> Iterator[Callable[[float, Pixels], None]]:
     def add(time_s: float, pixels: Pixels) -> None:
         if not container.streams.video:
             stream: Any = container.add_stream("libx264", options={"preset": "ultrafast", "crf": "27"})
-            stream.height, stream.width = (max(2, side - side % 2) for side in pixels.shape[:2])
-            stream.codec_context.time_base = stream.time_base = _TICK_S
+            codec = stream.codec_context
+            codec.height, codec.width = (max(2, side - side % 2) for side in pixels.shape[:2])
+            codec.time_base = stream.time_base = _TICK_S
         frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
         frame.pts, frame.time_base = round(time_s / _TICK_S), _TICK_S
         container.mux(container.streams.video[0].encode(frame))
