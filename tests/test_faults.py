@@ -103,24 +103,35 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def test_the_disk_of_the_project_and_its_database_is_full_before_each_command(undisturbed, small_disk):
-    folder, environment, refused = small_disk / "project", on_folder(small_disk / "database"), []
+def on_full_disk(disk, number, environment, room_bytes=0):
+    """Runs a step of the job, and returns its exit status."""
+    with (ballast := disk / "ballast").open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(disk).free - room_bytes)
+    ended = run_mdata(disk / "project", *JOB[number][0], env=environment)
+    ballast.unlink()
+    assert "Traceback" not in ended.stderr, ended.stderr
+    assert not ended.returncode or re.search("is full|disk full|MB free|check the disk", ended.stderr), ended.stderr
+    return ended.returncode
+
+
+def test_the_disk_of_the_project_is_full_before_each_command(undisturbed, small_disk):
+    def fill(number):
+        assert on_full_disk(small_disk, number, os.environ) == 1
+
+    assert do_the_job(small_disk / "project", os.environ, fill)[:2] == undisturbed[:2]
+
+
+def test_the_disk_of_the_database_too_is_full_before_each_command(undisturbed, small_disk):
+    environment = on_folder(database := small_disk / "database")
 
     def fill(number):
-        assert all_gone(small_disk / "database")
-        with (ballast := small_disk / "ballast").open("wb") as file:
-            # Half the commands find no room at all, and the others enough for mongod to start.
-            os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(small_disk).free - number % 2 * (110 << 20))
-        ended = run_mdata(folder, *JOB[number][0], env=environment)
-        assert "Traceback" not in ended.stderr and (
-            not ended.returncode or re.search("full|free|disk", ended.stderr)
-        ), ended.stderr
-        refused.append(ended.returncode)
-        ballast.unlink()
+        assert all_gone(database)
+        # Half the commands find no room at all, and the others enough for mongod to start.
+        status = on_full_disk(small_disk, number, environment, number % 2 * (110 << 20))
+        assert status == 1 or number  # a restarting mongod frees up to 200 MB of its journal, which may be enough
 
-    assert do_the_job(folder, environment, fill)[:2] == undisturbed[:2]
-    assert refused[:2] == [1, 1]  # later ones may fit into what a starting mongod frees of its own files
-    assert all_gone(small_disk / "database")
+    assert do_the_job(small_disk / "project", environment, fill)[:2] == undisturbed[:2]
+    assert all_gone(database)
 
 
 def test_a_write_that_fails_midway_gives_a_message_and_loses_nothing(imported):
