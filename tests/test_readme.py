@@ -28,9 +28,13 @@ def test_the_readmes_commands_run_as_typed_with_a_token_training(project):
         if words == ["app"]:
             command = [sys.executable, "-m", "mdata", "app", "--no-browser"]
             with subprocess.Popen(command, cwd=project.root, stdout=subprocess.PIPE, text=True) as app:
-                with urllib.request.urlopen(re.search(r"http://[\d.:]+\d", app.stdout.readline())[0]) as answer:
-                    assert answer.status == 200
-                app.send_signal(signal.SIGINT)
+                try:
+                    with urllib.request.urlopen(re.search(r"http://[\d.:]+\d", app.stdout.readline())[0]) as answer:
+                        assert answer.status == 200
+                    app.send_signal(signal.SIGINT)
+                    app.wait(60)
+                finally:
+                    app.kill()
             assert app.returncode == 0
         else:
             ended = run_mdata(project.root, *words, *["--steps", 1] * (words[0] == "train"))
