@@ -12,7 +12,7 @@ from mdata.core.geometry import outline_iou
 from mdata.core.images import load_image
 from mdata.core.progress import SILENT
 from mdata.models.sam import Sam
-from mdata.workflow.drafting import spread_over
+from mdata.review.drafting import spread_over
 
 
 def main() -> None:

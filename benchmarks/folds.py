@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold
 from harness import command, job, options, scratch
 from mdata.curate.dealing import FamilyKFold, worst_share_error
 from mdata.curate.folds import class_counts
-from mdata.snapshot import Snapshot
+from mdata.history.snapshot import Snapshot
 
 K = 10
 

@@ -11,6 +11,7 @@ import torch
 import synthetic
 from harness import command, options, scratch
 from mdata.core.images import load_image
+from mdata.history.snapshot import Snapshot
 from mdata.inference.network import MIN_SCORE, Detections, find, padded
 from mdata.inference.runtime import OnnxNetwork
 from mdata.models.building import load_model
@@ -18,7 +19,6 @@ from mdata.models.portable import encode_onnx
 from mdata.models.prediction import card_of
 from mdata.runs import WEIGHTS, scored_run
 from mdata.scoring.scores import Scorer
-from mdata.snapshot import Snapshot
 
 
 class Eager:

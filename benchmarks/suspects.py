@@ -10,8 +10,8 @@ import numpy as np
 from detectors import SETS, project_of
 from harness import command, job, options
 from mdata.core.geometry import box_ious
+from mdata.history.snapshot import Snapshot
 from mdata.runs import scored_run
-from mdata.snapshot import Snapshot
 
 STEPS = {"ore": 300, "belt": 600}  # for each of three folds
 

@@ -13,11 +13,11 @@ from typing import Any
 import bson
 
 from mdata.core.dataset import Dataset, Split
+from mdata.core.encoding import decode_objects, encode_objects
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER, read_record, write_atomically, write_record
 from mdata.core.ids import stable_id
 from mdata.core.objects import Objects
-from mdata.snapshot import decode_objects, encode_objects
 
 FORMAT = 1  # of every file in a run's folder
 EXTERNAL = "external"  # the model of a run that is another detector's predictions

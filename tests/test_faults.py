@@ -14,19 +14,19 @@ import pytest
 
 import mdata
 from making import all_gone, edit_json, on_folder, run_mdata, servers, texture, write_image, write_scenes
-from mdata.workflow.history import History
+from mdata.history.log import History
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 
 # Says when the command's imports are over, so that a fault hits its work.
 ANNOUNCED = "import sys; from mdata.cli.main import main; import mdata.project, {}; print(flush=True); main()"
 JOB = [
-    (["import", "labelme", "photos"], "mdata.workflow.importing"),
-    (["augment", "--dust", "--mirror"], "mdata.workflow.augmenting"),
+    (["import", "labelme", "photos"], "mdata.editing.importing"),
+    (["augment", "--dust", "--mirror"], "mdata.editing.copies"),
     (["kfold", "--k", "2"], "mdata.curate.folds"),
-    (["train", "--model", "yolov3", "--steps", "2"], "mdata.workflow.training"),
-    (["annotate", "--out", "lent"], "mdata.workflow.annotating"),
-    (["annotate", "--merge", "lent"], "mdata.workflow.annotating"),
+    (["train", "--model", "yolov3", "--steps", "2"], "mdata.experiments.training"),
+    (["annotate", "--out", "lent"], "mdata.review.annotating"),
+    (["annotate", "--merge", "lent"], "mdata.review.annotating"),
 ]
 
 
@@ -88,7 +88,7 @@ def test_a_fault_at_a_random_moment_of_each_command(undisturbed, tmp_path, fault
 
 
 def test_two_commands_at_once_both_count(imported):
-    steps = [(["augment", effect], "mdata.workflow.augmenting") for effect in ("--dust", "--mirror")]
+    steps = [(["augment", effect], "mdata.editing.copies") for effect in ("--dust", "--mirror")]
     processes = [start(imported.root, step, os.environ) for step in [*steps, JOB[2]]]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0, 0]
     assert sorted(fold.images for fold in imported.stats().folds) == [9, 9]

@@ -9,9 +9,9 @@ from mdata.cli.summaries import LISTED, many, unread
 from mdata.cli.terminal import table
 
 if TYPE_CHECKING:
-    from mdata.workflow.measuring import Clearances, RockSizes
-    from mdata.workflow.predicting import Predicted
-    from mdata.workflow.results import Onnx
+    from mdata.deploy.choosing import Onnx
+    from mdata.deploy.measuring import Clearances, RockSizes
+    from mdata.deploy.predicting import Predicted
 
 
 def predicted(result: Predicted) -> Iterator[str]:

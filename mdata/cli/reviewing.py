@@ -18,7 +18,9 @@ from mdata.core.desktop import has_desktop
 from mdata.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from mdata.workflow import results
+    from mdata.review.annotating import RoundTrip
+    from mdata.review.deciding import Suspects
+    from mdata.review.drafting import Drafted
 
 _RECORD_EVERY_S = 300
 
@@ -103,7 +105,7 @@ def prelabel(
     show(result, as_json, _drafted)
 
 
-def _suspects(result: "results.Suspects") -> Iterator[str]:
+def _suspects(result: "Suspects") -> Iterator[str]:
     kinds = "".join(f"; {count:,} {kind}" for kind, count in Counter(own.kind for own in result.suspects).most_common())
     yield f"{result.run} disagrees with the labels in {many(len(result.suspects), 'place')}{kinds}."
     if result.suspects:
@@ -112,7 +114,7 @@ def _suspects(result: "results.Suspects") -> Iterator[str]:
         yield "Next: mdata app, and its view `review: suspect labels`"
 
 
-def _annotated(result: "results.Annotated") -> Iterator[str]:
+def _annotated(result: "RoundTrip") -> Iterator[str]:
     if not result.merged:
         yield f"Wrote {many(result.lent, 'image')} to {result.folder}. Edit them in labelme, on any computer."
         yield 'With a desktop and `pip install ".[labelme]"`, `mdata annotate` opens it itself.'
@@ -124,6 +126,6 @@ def _annotated(result: "results.Annotated") -> Iterator[str]:
     yield f'Next: mdata annotate --merge "{result.folder}"' if result.problems else "Next: mdata evaluate"
 
 
-def _drafted(result: "results.Drafted") -> Iterator[str]:
+def _drafted(result: "Drafted") -> Iterator[str]:
     yield f"Drafted {many(result.objects, 'object')} in {many(result.images, 'image')}. They are model-labelled."
     yield "Next: mdata app, and its view `review: drafts`; or mdata annotate"

@@ -32,7 +32,7 @@ def demo(
 
 def doctor(as_json: Json = False) -> None:
     """Check the database, the device and the weights. It gives the cure for what is missing."""
-    from mdata.workflow.doctor import diagnose
+    from mdata.doctor import diagnose
 
     checks = diagnose(Path.cwd(), TerminalReporter())
     show({"checks": checks}, as_json, lambda _: summaries.diagnosed(checks))

@@ -12,11 +12,21 @@ from mdata.core.folding import LEAKS_STAMP
 
 if TYPE_CHECKING:
     from mdata.converters.reading import Problem
+    from mdata.core.counts import Counts, Part
     from mdata.curate.finding import Finding
+    from mdata.curate.folding import Folded
+    from mdata.doctor import Check
+    from mdata.editing.copies import Augmented
+    from mdata.editing.exporting import Exported
+    from mdata.editing.importing import Imported
+    from mdata.editing.relinking import Relinked
+    from mdata.editing.statistics import Stats
+    from mdata.experiments.comparing import Compared
+    from mdata.experiments.training import FinalRun, Ranking
+    from mdata.experiments.tuning import Tuned
+    from mdata.history.log import State
+    from mdata.history.restoring import Restored
     from mdata.scoring.evaluation import Evaluation
-    from mdata.workflow import results
-    from mdata.workflow.doctor import Check
-    from mdata.workflow.history import State
 
 LISTED = 20
 _ROWS = 60
@@ -27,7 +37,7 @@ def many(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def totals(counts: results.Counts) -> Iterator[str]:
+def totals(counts: Counts) -> Iterator[str]:
     kinds = {"augmented": counts.images - counts.originals, "unlabelled": counts.unlabelled, "empty": counts.empty}
     of_them = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
     images = many(counts.images, "image") + (f" ({of_them})" if of_them else "")
@@ -36,13 +46,13 @@ def totals(counts: results.Counts) -> Iterator[str]:
     yield from [f"Drafts that wait for review: {counts.drafts:,}."] if counts.drafts else ()
 
 
-def classes(counts: results.Counts) -> Iterator[str]:
+def classes(counts: Counts) -> Iterator[str]:
     yield from totals(counts)
     if counts.classes:
         yield "Classes: " + ", ".join(f"{name} {count:,}" for name, count in counts.classes.items())
 
 
-def imported(result: results.Imported) -> Iterator[str]:
+def imported(result: Imported) -> Iterator[str]:
     yield f"Added {many(result.added, 'image')}, updated {result.updated:,}, left {result.unchanged:,} as they were."
     yield from classes(result)
     repairs = defaultdict(list)
@@ -70,12 +80,12 @@ def _place(problem: Problem) -> str:
     return f"{near}, line {problem.line}" if problem.line else str(near)
 
 
-def exported(result: results.Exported) -> Iterator[str]:
+def exported(result: Exported) -> Iterator[str]:
     yield f"Wrote {many(result.images, 'image')} and {many(result.objects, 'object')} to {result.folder}."
     yield from result.notes
 
 
-def stats(result: results.Stats) -> Iterator[str]:
+def stats(result: Stats) -> Iterator[str]:
     yield from totals(result)
     yield f"FiftyOne dataset: {result.dataset}"
     sizes = [f"{size} ({count:,})" for size, count in result.image_sizes.items()]
@@ -93,7 +103,7 @@ def stats(result: results.Stats) -> Iterator[str]:
     yield f"\nNext: {'mdata app' if result.runs else 'mdata train' if result.folds else 'mdata kfold --k 10'}"
 
 
-def _parts(title: str, parts: Sequence[tuple[object, results.Part]]) -> Iterator[str]:
+def _parts(title: str, parts: Sequence[tuple[object, Part]]) -> Iterator[str]:
     names = list(parts[0][1].classes)[:_CLASS_COLUMNS]
     rows = [
         (name, c.images, c.originals, c.objects, round(c.median_size_px or 0), *(c.classes[n] for n in names))
@@ -102,7 +112,7 @@ def _parts(title: str, parts: Sequence[tuple[object, results.Part]]) -> Iterator
     return table((title, "images", "originals", "objects", "median px", *names), rows)
 
 
-def augmented(result: results.Augmented) -> Iterator[str]:
+def augmented(result: Augmented) -> Iterator[str]:
     yield (
         f"Copies added: {result.added:,}."
         if result.added
@@ -114,12 +124,12 @@ def augmented(result: results.Augmented) -> Iterator[str]:
     yield "Next: mdata kfold --k 10 (or mdata train, if there are folds)"
 
 
-def cleared(result: results.Augmented) -> Iterator[str]:
+def cleared(result: Augmented) -> Iterator[str]:
     yield f"Copies removed: {result.removed:,}. `mdata restore` makes them again."
     yield from totals(result)
 
 
-def folded(result: results.Folded) -> Iterator[str]:
+def folded(result: Folded) -> Iterator[str]:
     originals = sum(fold.originals for fold in result.folds)
     families = f"Families: {result.families:,}, the largest of {many(result.largest_family, 'image')}."
     yield f"{result.k} folds of {originals:,} labelled originals. {families}"
@@ -153,12 +163,12 @@ def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str
     yield from [*result.verdict(), *result.notes, *result.warnings(), f"Report: {result.report}", then]
 
 
-def final(result: results.FinalRun) -> Iterator[str]:
+def final(result: FinalRun) -> Iterator[str]:
     yield f"Run {result.run} ({result.model}) trained on everything, so it has no score. It is in {result.folder}"
     yield "Next: mdata predict PHOTOS, or mdata export onnx FILE"
 
 
-def ranked(result: results.Ranking) -> Iterator[str]:
+def ranked(result: Ranking) -> Iterator[str]:
     from mdata.scoring.evaluation import Evaluation
 
     scored = [run for run in result.runs if isinstance(run, Evaluation)]
@@ -179,7 +189,7 @@ def ranked(result: results.Ranking) -> Iterator[str]:
         yield f"Next: mdata compare {' '.join(run.run for run in scored)} says which differences are real."
 
 
-def tuned(result: results.Tuned) -> Iterator[str]:
+def tuned(result: Tuned) -> Iterator[str]:
     usual = "diverged" if result.usual is None else f"gave {result.usual:.3f}"
     yield f"Study {result.study}: {result.trials} trials of {result.steps} steps, within what {result.split} trains on."
     yield f"The best {result.measure} is {result.best:.3f}; the usual settings {usual}."
@@ -189,7 +199,7 @@ def tuned(result: results.Tuned) -> Iterator[str]:
     yield f"Next: mdata train {where} --tuned {result.study}"
 
 
-def compared(result: results.Compared) -> Iterator[str]:
+def compared(result: Compared) -> Iterator[str]:
     first = result.differences[0].first
     yield f"Against {first}, on the same {result.images:,} held-out originals:"
     rows = [
@@ -215,13 +225,13 @@ def history(states: Sequence[State]) -> Iterator[str]:
     yield "Next: mdata restore ID returns to that state."
 
 
-def restored(result: results.Restored) -> Iterator[str]:
+def restored(result: Restored) -> Iterator[str]:
     yield f"Back at state {result.state}. Undone: {'; '.join(result.undone) or 'nothing'}."
     yield from totals(result)
     yield f"To undo this: mdata restore {result.previous_state}"
 
 
-def relinked(result: results.Relinked) -> Iterator[str]:
+def relinked(result: Relinked) -> Iterator[str]:
     yield f"Relinked {many(result.relinked, 'image')}. Still missing: {result.missing:,}."
 
 

@@ -64,7 +64,7 @@ def train(
         ray=ray,
         allow_leaks=allow_leaks,
     )
-    from mdata.workflow.results import FinalRun, Ranking
+    from mdata.experiments.training import FinalRun, Ranking
 
     describers: dict[type, Any] = {FinalRun: summaries.final, Ranking: summaries.ranked}
     show(result, as_json, describers.get(type(result), summaries.evaluated))

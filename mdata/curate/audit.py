@@ -13,7 +13,16 @@ from mdata.core.touching import touching
 from mdata.curate.families import find_families
 from mdata.curate.finding import Finding
 from mdata.curate.label_checks import check_labels
-from mdata.curate.likeness import Likeness
+from mdata.curate.likeness import Likeness, open_likeness
+from mdata.history.repository import Repository
+from mdata.models.sizing import input_side_px
+
+
+def audit_project(repository: Repository) -> list[Finding]:
+    dataset = repository.read()
+    originals = [sample for sample in dataset.samples if sample.is_original]
+    with open_likeness(originals, repository.work / "cache", repository.reporter) as likeness:
+        return audit(dataset, likeness, input_side_px(originals))
 
 
 def audit(dataset: Dataset, likeness: Likeness, training_side_px: int) -> list[Finding]:

@@ -17,9 +17,9 @@ from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.demo import scenes
 from mdata.demo.muck_pile import MARKER_DIAMETER_MM, draw_pile
+from mdata.history.project_file import ProjectFile
 from mdata.project import Project
 from mdata.scoring.evaluation import Evaluation
-from mdata.workflow.project_file import ProjectFile
 
 PHOTOS = "synthetic-photos"
 _FOLDS = 3

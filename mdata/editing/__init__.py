@@ -1,0 +1,1 @@
+"""Commands that bring data in, change it and take it out."""

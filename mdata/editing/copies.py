@@ -1,0 +1,108 @@
+"""Chooses the originals that `augment` copies, and adds the copies that are not there yet."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mdata.augment.copies import check_disk, make_copies, plan_copy
+from mdata.augment.recipe import Recipe
+from mdata.core.counts import Counts, totals
+from mdata.core.dataset import Dataset
+from mdata.core.errors import MdataError, UsageError
+from mdata.core.images import save_image
+from mdata.core.progress import Reporter
+from mdata.core.sample import Sample
+from mdata.editing.classes import require_classes
+from mdata.history.repository import Repository
+
+
+@dataclass(frozen=True)
+class Augmented(Counts):
+    added: int = 0
+    removed: int = 0
+    hidden: int = 0  # objects of the new copies that became ignore regions
+
+
+def augment(
+    repository: Repository,
+    recipe: Recipe,
+    *,
+    copies: int,
+    seed: int,
+    classes: Sequence[str],
+    tags: Sequence[str],
+    workers: int | None,
+) -> Augmented:
+    if not recipe or copies < 1:
+        raise UsageError("Name an effect, such as --dust, or a --preset; and ask for 1 or more --copies.")
+    with repository.change(f"augment {' '.join(f'--{name}' for name in recipe)} --copies {copies}") as change:
+        dataset = change.dataset
+        sources = select(dataset.labelled_originals, dataset, classes, tags)
+        made = new_copies(
+            dataset, sources, recipe, copies, seed, repository.work / "copies", repository.reporter, workers
+        )
+        change.dataset = dataset.updated(made)
+    return Augmented(**totals(change.dataset), added=len(made), hidden=newly_hidden(made, dataset))
+
+
+def preview(repository: Repository, recipe: Recipe, *, seed: int, classes: Sequence[str], tags: Sequence[str]) -> Path:
+    from mdata.augment.preview import contact_sheet
+
+    dataset = repository.read()
+    chosen = select(dataset.labelled_originals or dataset.samples, dataset, classes, tags)
+    file = repository.work / "preview.jpg"
+    save_image(file, contact_sheet(chosen, list(dataset.classes), recipe, seed))
+    return file
+
+
+def clear_copies(repository: Repository) -> Augmented:
+    with repository.change("augment --clear") as change:
+        before = change.dataset.samples
+        change.dataset = replace(change.dataset, samples=tuple(sample for sample in before if sample.is_original))
+    shutil.rmtree(repository.work / "copies", ignore_errors=True)
+    return Augmented(**totals(change.dataset), removed=len(before) - len(change.dataset.samples))
+
+
+def select(samples: Sequence[Sample], dataset: Dataset, classes: Sequence[str], tags: Sequence[str]) -> list[Sample]:
+    """Those that show any of the classes and have any of the tags; either list may be empty for all."""
+    require_classes(classes, dataset.classes)
+    chosen = [
+        sample
+        for sample in samples
+        if (not classes or (sample.objects and not set(classes).isdisjoint(sample.objects.targets.labels)))
+        and (not tags or not set(tags).isdisjoint(sample.tags))
+    ]
+    if not chosen:
+        why = "has that class or tag" if samples else "is there to copy. Run `mdata import` on labelled images"
+        raise MdataError(f"No labelled original {why}.")
+    return chosen
+
+
+def new_copies(
+    dataset: Dataset,
+    sources: Sequence[Sample],
+    recipe: Recipe,
+    count: int,
+    seed: int,
+    folder: Path,
+    reporter: Reporter,
+    workers: int | None,
+) -> list[Sample]:
+    planned = [plan_copy(source, recipe, seed, index, folder) for source in sources for index in range(count)]
+    # A stored copy whose image was deleted is made again as it was planned then.
+    todo = [
+        dataset.by_id.get(copy.id, copy)
+        for copy in planned
+        if copy.id not in dataset.by_id or not dataset.by_id[copy.id].path.exists()
+    ]
+    folder.mkdir(parents=True, exist_ok=True)
+    check_disk(todo, dataset, folder, reporter)
+    return [copy for copy in make_copies(todo, dataset, reporter, workers) if copy.id not in dataset.by_id]
+
+
+def newly_hidden(copies: Sequence[Sample], dataset: Dataset) -> int:
+    def ignored(sample: Sample) -> int:
+        return int(sample.objects.ignore.sum()) if sample.objects else 0
+
+    return sum(max(0, ignored(copy) - ignored(dataset.source_of(copy))) for copy in copies)

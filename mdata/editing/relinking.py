@@ -1,0 +1,57 @@
+"""Points a project at images that have moved."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mdata.core.dataset import Dataset
+from mdata.core.errors import MdataError
+from mdata.core.images import ImageError, read_header
+from mdata.core.sample import Sample
+from mdata.history.repository import Repository
+from mdata.history.settling import remake_missing_copies
+
+
+@dataclass(frozen=True)
+class Relinked:
+    relinked: int
+    missing: int  # images that are still not where the project expects them
+
+
+def relink(repository: Repository, old: Path, new: Path) -> Relinked:
+    with repository.change(f"relink {old} {new}") as change:
+        change.dataset, found = _relinked(change.dataset, old, new)
+    remake_missing_copies(change.dataset, repository.reporter)
+    return Relinked(found, sum(not sample.path.exists() for sample in change.dataset.samples))
+
+
+def _relinked(dataset: Dataset, old: Path, new: Path) -> tuple[Dataset, int]:
+    """The dataset with `new` for `old` wherever an image of the same size is there, and how many those are."""
+    prefix = os.path.join(old, "")
+
+    def moved(path: Path | str) -> str:
+        text = str(path)
+        return os.path.normpath(os.path.join(new, text[len(prefix) :])) if (text + os.sep).startswith(prefix) else text
+
+    below = [sample for sample in dataset.samples if moved(sample.path) != str(sample.path)]
+    if not below and not any(moved(key) != key for key in dataset.ledger):
+        folders = sorted({str(sample.path.parent) for sample in dataset.samples if not sample.path.exists()})
+        hint = f"The missing images were in {os.path.commonpath(folders)}." if folders else "No image is missing."
+        raise MdataError(f"No image of the project is below {old}. {hint}")
+    found = [replace(s, path=Path(moved(s.path))) for s in below if _is_same_size(s, Path(moved(s.path)))]
+    if below and not found:
+        raise MdataError(f"None of the {len(below)} images is below {new}. The first would be {moved(below[0].path)}.")
+    stayed = {sample.id for sample in below} - {sample.id for sample in found}
+    ledger = dict(
+        (key, line) if line.sample_id in stayed else (moved(key), line._replace(label_file=moved(line.label_file)))
+        for key, line in dataset.ledger.items()
+    )
+    sources = [*(dataset.sources if stayed else ()), *(Path(moved(source)) for source in dataset.sources)]
+    return replace(dataset.updated(found), ledger=ledger, sources=tuple(dict.fromkeys(sources))), len(found)
+
+
+def _is_same_size(sample: Sample, path: Path) -> bool:
+    try:
+        return read_header(path)[:2] == (sample.width, sample.height)
+    except ImageError:
+        return False

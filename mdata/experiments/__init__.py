@@ -1,0 +1,1 @@
+"""Training, tuning, scoring and comparing runs."""

@@ -1,0 +1,151 @@
+"""A training run: one model for each split, within one budget."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mdata.core.dataset import Dataset, Split
+from mdata.core.files import held_alone
+from mdata.core.progress import Reporter
+from mdata.curate.seen import marks
+from mdata.experiments.evaluating import evaluate
+from mdata.experiments.options import TrainOptions, about, check_inputs, choose_splits
+from mdata.experiments.starting import starting_weights
+from mdata.experiments.tuning import searched, with_tuned
+from mdata.history.repository import Repository
+from mdata.history.snapshot import Snapshot
+from mdata.models.catalog import MODELS, choose_models
+from mdata.models.config import Budget
+from mdata.models.jobs import Job, expected_seconds, train_split
+from mdata.models.workers import Workers, open_workers
+from mdata.runs import Run, is_trained, list_runs, new_name
+from mdata.scoring.evaluation import Evaluation
+from mdata.scoring.scores import AveragePrecision
+
+# With no budget given, a small model gets this for its whole run, but no more than this for one split.
+_USUAL_MINUTES, _USUAL_MINUTES_EACH = 20, 5
+_OVERHEAD_S = 1.5  # building and saving one model
+
+
+@dataclass(frozen=True)
+class FinalRun:
+    """A model of all the images, which leaves none to score it on."""
+
+    run: str
+    model: str
+    folder: Path
+    box: None = None
+    mask: None = None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Of several models, by box AP. `run`, `box` and `mask` are those of the first."""
+
+    run: str
+    box: "AveragePrecision | None"
+    mask: "AveragePrecision | None"
+    runs: list["Evaluation | FinalRun"]
+
+    @classmethod
+    def of(cls, runs: list["Evaluation | FinalRun"]) -> "Ranking":
+        ranked = sorted(runs, key=lambda run: -run.box.ap if run.box else 0)
+        return cls(ranked[0].run, ranked[0].box, ranked[0].mask, ranked)
+
+
+def train(repository: Repository, request: TrainOptions) -> Evaluation | FinalRun | Ranking:
+    dataset, snapshot, splits = choose_splits(repository, request)
+    scored = [
+        FinalRun(run.name, run.model, run.folder(repository.root)) if request.final else evaluate(repository, run.name)
+        for run in _runs(snapshot, dataset, splits, request, request.ray, repository.reporter)
+    ]
+    return Ranking.of(scored) if request.model == "all" else scored[0]
+
+
+def _runs(
+    snapshot: Snapshot,
+    dataset: Dataset,
+    splits: Sequence[Split],
+    request: TrainOptions,
+    ray: str | None,
+    reporter: Reporter,
+) -> Iterator[Run]:
+    """A finished run for each model that was asked for."""
+    check_inputs(dataset, splits, reporter)
+    request, seen = with_tuned(request, snapshot.root, dataset, splits)
+    models = choose_models(request.model, dataset.labelled_originals)
+    runs = []
+    for model in models:
+        name = f"{request.name}-{model}" if request.name and len(models) > 1 else request.name
+        own = _with_budget(replace(request, model=model, name=name), len(splits), len(models))
+        runs.append((own, _new_or_unfinished(snapshot, dataset, splits, own)))
+    plans = [(run, [_job(snapshot, dataset, run, split, own, seen, reporter) for split in splits]) for own, run in runs]
+    if len(runs) > 1 and (minutes := sum(own.minutes or 0 for own, _ in runs)):
+        reporter.say(f"{len(runs)} models will train one after another, for {about(60 * minutes)} in all.")
+    with open_workers(ray, reporter) as workers:
+        for run, jobs in plans:
+            with held_alone(run.folder(snapshot.root), f"The run {run.name}"):
+                _train(run, dataset, jobs, workers)
+    for run, _ in plans:
+        yield run.finish(snapshot.root)
+
+
+def _with_budget(request: TrainOptions, splits: int, models: int) -> TrainOptions:
+    if request.has_budget:
+        return replace(request, minutes=request.minutes and request.minutes / models)
+    if request.size == "paper":
+        paper = MODELS[str(request.model)].paper
+        return replace(request, steps=paper.steps, epochs=paper.epochs)
+    return replace(request, minutes=min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * splits))
+
+
+def _job(
+    snapshot: Snapshot,
+    dataset: Dataset,
+    run: Run,
+    split: Split,
+    request: TrainOptions,
+    seen: set[str],
+    reporter: Reporter,
+) -> Job:
+    config = request.config(dataset, split, run.model)
+    weights, seen_before = starting_weights(request.weights, snapshot.root, dataset, split, config, reporter)
+    steps = math.ceil(request.epochs * len(split.train_ids) / config.batch_size) if request.epochs else request.steps
+    budget = Budget(steps, request.minutes and 60 * request.minutes / len(run.splits))
+    all_seen = marks(dataset, split.train_ids) | seen | seen_before
+    return Job(snapshot, split, config, budget, weights, run.folder(snapshot.root) / split.name, all_seen)
+
+
+def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> None:
+    say, todo = workers.reporter.say, [job for job in jobs if not is_trained(job.folder)]
+    if len(todo) < len(jobs):
+        say(f"Going on with the unfinished run {run.name}: {len(jobs) - len(todo)} of {len(jobs)} models are done.")
+    if not todo:
+        return
+    turns = math.ceil(len(todo) / workers.at_once(len(todo)))
+    if seconds := todo[0].budget.seconds:  # models that train side by side can each have more of the time
+        todo = [replace(job, budget=Budget(seconds=seconds * len(todo) / turns)) for job in todo]
+    first = todo[0]
+    each_s = _OVERHEAD_S + expected_seconds(first)
+    what = first.split.name if len(todo) == 1 else f"{len(todo)} folds"
+    say(f"Training {run.model} ({run.size}) for {what} on {workers}. This will take {about(turns * each_s)}.")
+    run.save(first.snapshot.root)
+    if MODELS[run.model].searches:
+        todo = [searched(job, dataset, workers, turns / len(todo)) for job in todo]
+    for position, steps in workers.run(train_split, todo):
+        job = todo[position]
+        epochs = (steps - job.search_steps) * job.config.batch_size / len(job.split.train_ids)
+        search = f", after {job.search_steps} of them went to the search" if job.search_steps else ""
+        say(f"{job.split.name}: {steps} steps, {epochs:.1f} epochs{search}.")
+
+
+def _new_or_unfinished(snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], request: TrainOptions) -> Run:
+    each = f"{request.steps} steps each" if request.steps else request.epochs and f"{request.epochs} epochs each"
+    budget, model = each or f"{request.minutes:g} minutes", str(request.model)
+    wanted = Run.begin("", model, snapshot.id, dataset, request.seed, budget, splits)
+    wanted = replace(wanted, size=request.size, options=request.options)
+    for run in list_runs(snapshot.root):
+        if request.name in (None, run.name) and run == replace(wanted, name=run.name, started=run.started):
+            return run
+    return replace(wanted, name=new_name(snapshot.root, model, request.name))

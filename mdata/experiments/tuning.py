@@ -1,0 +1,151 @@
+"""Searches for settings within one split's training images, and hands them to a training."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mdata.core.dataset import Dataset, Split
+from mdata.core.errors import MdataError, UsageError
+from mdata.core.files import WORK_FOLDER, held_alone, read_record, write_atomically, write_record
+from mdata.core.ids import stable_id
+from mdata.curate.seen import marks, would_leak
+from mdata.curate.splits import search_split
+from mdata.experiments.options import TrainOptions, about, check_inputs, choose_splits
+from mdata.experiments.starting import starting_weights
+from mdata.history.repository import Repository
+from mdata.models.catalog import choose_models
+from mdata.models.config import Budget, Size
+from mdata.models.jobs import Job, step_seconds
+from mdata.models.search import SEARCHES, Point, settings_at
+from mdata.models.workers import Workers, open_workers
+from mdata.pages.page import write_page
+from mdata.pages.table import Table
+from mdata.runs import FORMAT
+
+_USUAL_MINUTES, _PAPER_TRIAL_STEPS = 10, 1000
+_SEARCH_SHARE: dict[Size, float] = {"small": 0.25, "paper": 100 / 101}  # of the steps of a model that searches first
+_TRIAL_OVERHEAD = 1.2  # building a trial's model and judging it, over training it
+_BEST = "best.json"
+
+
+@dataclass(frozen=True)
+class Tuned:
+    study: str
+    model: str
+    size: str
+    split: str  # whose training images were searched on
+    trials: int
+    steps: int  # of each
+    measure: str  # "loss" or "AP50", on a tenth of those images that the trials did not train on
+    usual: float | None  # with the model's own settings; None if that trial diverged
+    best: float
+    settings: dict[str, Any]
+    report: Path
+
+
+@dataclass(frozen=True)
+class _Best:
+    model: str
+    size: Size
+    settings: dict[str, Any]
+    seen: list[str]
+    format: int = FORMAT
+
+
+def tune(repository: Repository, search_name: str, trials: int | None, request: TrainOptions) -> Tuned:
+    from mdata.models.study import USUAL, Study
+
+    if search_name not in SEARCHES or request.model == "all" or (trials is not None and trials < 1):
+        raise UsageError(f"Tune one model, in 1 trial or more, by one of: {', '.join(SEARCHES)}.")
+    dataset, snapshot, (split, *_) = choose_splits(repository, request)
+    ray, reporter = request.ray, repository.reporter
+    check_inputs(dataset, [split], reporter)
+    (model,), search = choose_models(request.model, dataset.labelled_originals), SEARCHES[search_name]
+    if request.size == "paper" and not request.has_budget:
+        request = replace(request, steps=_PAPER_TRIAL_STEPS)
+    name = f"{search_name}-{stable_id(snapshot.id, split, replace(request, model=model, ray=None))[:6]}"
+    folder, inner = _studies_folder(snapshot.root) / name, search_split(dataset, split, request.seed)
+    config, trials = request.config(dataset, inner, model), trials or search.trials[request.size]
+    weights, _ = starting_weights(None, snapshot.root, dataset, inner, config, reporter)
+    job = Job(snapshot, inner, config, Budget(), weights, folder)
+    with held_alone(folder, f"The study {name}"), open_workers(ray, reporter) as workers:
+        study, step_s = Study(folder, search), _TRIAL_OVERHEAD * step_seconds(job)
+        steps = study.planned_steps or request.steps
+        study.plan(steps := steps or math.ceil(60 * (request.minutes or _USUAL_MINUTES) / step_s / (trials + 1)))
+        left_s = max(0, trials + 1 - len(study.results())) * steps * step_s
+        reporter.say(f"{trials} trials of {model}, {steps} steps each, on {workers}. This will take {about(left_s)}.")
+        points = [USUAL, study.run(job, steps, trials, workers)]
+        costs = study.costs(job, steps, points, workers)
+    if min(costs) == math.inf:
+        raise MdataError("Every trial diverged. Check the labels with `mdata audit`, or `--set` a lower learning_rate.")
+    settings = {**(request.settings or {}), **settings_at(points[costs.index(min(costs))], steps)}
+    write_record(folder / _BEST, _Best(model, request.size, settings, sorted(marks(dataset, split.train_ids))))
+    usual, results = None if costs[0] == math.inf else abs(costs[0]), study.results()
+    facts = name, model, request.size, split.name, len(results) - 1, steps, search.measure, usual, abs(min(costs))
+    _report(tuned := Tuned(*facts, settings, folder / "report.html"), results)
+    return tuned
+
+
+def searched(job: Job, dataset: Dataset, workers: Workers, time_share: float) -> Job:
+    """The job with the settings that a swarm finds for it, and with the steps that the swarm leaves.
+
+    Splits search one after another, so on a cluster each search has only `time_share` of its job's time.
+    """
+    from mdata.models.study import Study
+
+    study, size = Study(job.folder / "search", SEARCHES["swarm"]), job.config.size
+    steps = study.planned_steps or job.budget.steps
+    if steps is None:
+        seconds, share = job.budget.seconds or 0, _SEARCH_SHARE[size]
+        probe_s = min(3, 0.01 * seconds)
+        cost = 1 - share + share * _TRIAL_OVERHEAD / time_share / workers.at_once(study.search.trials[size])
+        steps = max(1, int((seconds - probe_s) / (step_seconds(job, probe_s) * cost)))
+    study.plan(steps)
+    for_search = int(steps * _SEARCH_SHARE[size] + 1e-6)
+    trials = min(study.search.trials[size], for_search)
+    each = for_search // max(trials, 1)
+    inner = replace(job, split=search_split(dataset, job.split, job.config.seed))
+    best, left = study.run(inner, each, trials, workers), steps - trials * each
+    config = job.config.changed(settings_at(best, left))
+    return replace(job, config=config, budget=Budget(steps=left), search_steps=steps - left)
+
+
+def with_tuned(
+    request: TrainOptions, root: Path, dataset: Dataset, splits: Sequence[Split]
+) -> tuple[TrainOptions, set[str]]:
+    """The request with the model and settings of the study that it names, and the marks of what that study saw."""
+    if request.tuned is None:
+        return request, set()
+    studies = {file.parent.name: file for file in _studies_folder(root).glob(f"*/{_BEST}")}
+    if request.tuned not in studies:
+        raise MdataError(f"There is no study {request.tuned!r}. The studies are: {', '.join(studies) or 'none'}.")
+    best = read_record(studies[request.tuned], _Best)
+    if request.model not in (None, best.model):
+        raise UsageError(f"{request.tuned} tuned {best.model}, not {request.model}.")
+    if leaky := [split.name for split in splits if would_leak(set(best.seen), dataset, split)]:
+        raise MdataError(
+            f"{request.tuned} searched on images that {leaky[0]} is scored on, so the score would be too high. "
+            "Train the split that it was tuned for, or --final. `--model yolov3-pso` searches within each fold."
+        )
+    settings = {**best.settings, **(request.settings or {})}
+    return replace(request, model=best.model, size=best.size, settings=settings), set(best.seen)
+
+
+def _studies_folder(root: Path) -> Path:
+    return root / WORK_FOLDER / "studies"
+
+
+def _report(tuned: Tuned, results: Sequence[tuple[Point, float | None]]) -> None:
+    tried = [(point, value) for point, value in results if point]
+    names = list(tried[0][0])
+    table = Table(
+        ["trial", *names, tuned.measure],
+        [[n, *(f"{point[name]:g}" for name in names), value] for n, (point, value) in enumerate(tried, 1)],
+    )
+    write_atomically(tuned.report.with_name("trials.csv"), table.csv())
+    heat = {(point["focal_alpha"], point["focal_gamma"]): value for point, value in tried if "focal_alpha" in point}
+    settings = json.dumps(tuned.settings) if tuned.settings else "the usual ones"
+    write_page(tuned.report, "study", tuned.study, tuned=tuned, settings=settings, trials=table, heat=heat)

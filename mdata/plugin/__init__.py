@@ -1,1 +1,0 @@
-"""The operators that mdata adds to the FiftyOne App."""

@@ -1,0 +1,354 @@
+"""The Python API. Each command of the command line is one method here, and each method one function further down.
+
+Methods import that function when they are called, so that a quick command does not wait for torch or scipy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from mdata.core.collector import collector_paused
+from mdata.core.dataset import Dataset
+from mdata.core.folding import Folding
+from mdata.core.progress import SILENT, Reporter
+from mdata.history.log import History, State
+from mdata.history.project_file import find_root
+from mdata.history.repository import Repository
+
+if TYPE_CHECKING:
+    from mdata.augment.recipe import Severity
+    from mdata.core.counts import Counts
+    from mdata.curate.finding import Finding
+    from mdata.curate.folding import Folded
+    from mdata.deploy.choosing import Onnx
+    from mdata.deploy.measuring import Clearances, RockSizes
+    from mdata.deploy.predicting import Predicted
+    from mdata.editing.copies import Augmented
+    from mdata.editing.exporting import Exported
+    from mdata.editing.importing import Imported
+    from mdata.editing.relinking import Relinked
+    from mdata.editing.statistics import Stats
+    from mdata.experiments.comparing import Compared
+    from mdata.experiments.training import FinalRun, Ranking
+    from mdata.experiments.tuning import Tuned
+    from mdata.history.restoring import Restored
+    from mdata.review.annotating import RoundTrip
+    from mdata.review.deciding import Decided, Suspects
+    from mdata.review.drafting import Drafted
+    from mdata.scoring.evaluation import Evaluation
+
+    Effects = Iterable[str] | Mapping[str, Severity | None]
+    Prefer = Literal["file", "store"]
+
+
+class Project:
+    """The project at or above `folder`; if there is none, the first import makes one in `folder`.
+
+    Mistakes raise `mdata.MdataError`. Pass a `Reporter` to hear of progress.
+    """
+
+    def __init__(self, folder: str | Path = ".", reporter: Reporter = SILENT) -> None:
+        self.root = find_root(Path(folder)) or Path(folder).resolve()
+        self.reporter = reporter
+        self._repository = Repository(self.root, reporter)
+
+    # The data and its history
+
+    @property
+    def dataset_name(self) -> str:
+        """What to give `fiftyone.load_dataset`."""
+        return self._repository.dataset_name
+
+    def dataset(self) -> Dataset:
+        """The images and labels as they are now, edits in the App included."""
+        return self._repository.read()
+
+    def record(self) -> Dataset:
+        """Add the present to the history, if edits have changed it. Every changing method does this first."""
+        return self._repository.record()
+
+    def history(self) -> list[State]:
+        """Every state that the project has been in, oldest first."""
+        self._repository.read()
+        return History(self.root).states
+
+    @collector_paused()
+    def restore(self, state: int | None = None) -> Restored:
+        """Return to a state of the history; by default, to just before the last command that changed something."""
+        from mdata.history.restoring import restore
+
+        return restore(self._repository, state)
+
+    @collector_paused()
+    def stats(self) -> Stats:
+        """Images, objects and sizes for each class, split and fold."""
+        from mdata.editing.statistics import statistics
+
+        return statistics(self._repository)
+
+    # Editing
+
+    @collector_paused()
+    def import_(self, format: str, path: str | Path, *, prefer: Prefer | None = None, **options: Any) -> Imported:
+        """Add what is at `path`. Files that cannot be read are left out, and listed in the result's `problems`.
+
+        `options` are the fields of `mdata.converters.reading.ReadOptions`, such as `encoding`.
+        """
+        from mdata.converters.reading import ReadOptions
+        from mdata.editing.importing import import_labels
+
+        read_options = ReadOptions(self._repository.work, reporter=self.reporter, **options)
+        return import_labels(self._repository, format, Path(path).expanduser(), read_options, prefer)
+
+    @collector_paused()
+    def export(
+        self, format: str, out: str | Path, *, fold: int | None = None, link: bool = False, boxes: bool = False
+    ) -> Exported:
+        """Write the project, or one fold's train and val sets. `link` links the images; `boxes` drops outlines."""
+        from mdata.editing.exporting import export
+
+        return export(self._repository, format, _absolute(out), fold, link=link, boxes=boxes)
+
+    @collector_paused()
+    def relink(self, old: str | Path, new: str | Path) -> Relinked:
+        """Look below the folder `new` for the images that were below `old`."""
+        from mdata.editing.relinking import relink
+
+        return relink(self._repository, _absolute(old), _absolute(new))
+
+    @collector_paused()
+    def rename_class(self, old: str, new: str) -> Counts:
+        """Like merging and dropping, this is remembered and applied to later imports."""
+        from mdata.editing.classes import rename_class
+
+        return rename_class(self._repository, old, new)
+
+    @collector_paused()
+    def merge_classes(self, names: Sequence[str], into: str) -> Counts:
+        from mdata.editing.classes import merge_classes
+
+        return merge_classes(self._repository, names, into)
+
+    @collector_paused()
+    def drop_classes(self, names: Sequence[str]) -> Counts:
+        """Remove the classes and their objects, which then count as background."""
+        from mdata.editing.classes import drop_classes
+
+        return drop_classes(self._repository, names)
+
+    def augment(
+        self,
+        effects: Effects = (),
+        *,
+        preset: str | None = None,
+        copies: int = 1,
+        seed: int = 0,
+        classes: Sequence[str] = (),
+        tags: Sequence[str] = (),
+        workers: int | None = None,
+    ) -> Augmented:
+        """Store `copies` copies of each labelled original, each under all the effects.
+
+        `effects` is names, or names with a severity or a range of them: `{"dust": (0.3, 0.9), "mirror": None}`.
+        """
+        from mdata.augment.recipe import make_recipe
+        from mdata.editing.copies import augment
+
+        recipe = make_recipe(effects, preset)
+        return augment(self._repository, recipe, copies=copies, seed=seed, classes=classes, tags=tags, workers=workers)
+
+    def preview(
+        self,
+        effects: Effects = (),
+        *,
+        preset: str | None = None,
+        seed: int = 0,
+        classes: Sequence[str] = (),
+        tags: Sequence[str] = (),
+    ) -> Path:
+        """Write a contact sheet of the effects, or of all of them, and return its path. Stores nothing."""
+        from mdata.augment.recipe import make_recipe
+        from mdata.editing.copies import preview
+
+        return preview(self._repository, make_recipe(effects, preset), seed=seed, classes=classes, tags=tags)
+
+    def clear_copies(self) -> Augmented:
+        """Remove every augmented copy and its image. `restore` makes them again."""
+        from mdata.editing.copies import clear_copies
+
+        return clear_copies(self._repository)
+
+    # Curating
+
+    @collector_paused()
+    def kfold(
+        self,
+        k: int = 10,
+        *,
+        seed: int = 0,
+        group_by: str | None = None,
+        leave_one_out: bool = False,
+        order_by: str | None = None,
+        allow_leaks: bool = False,
+    ) -> Folded:
+        """Find the families anew and split them into `k` folds."""
+        from mdata.curate.folding import kfold
+
+        return kfold(self._repository, Folding(k, seed, group_by, leave_one_out, order_by, allow_leaks))
+
+    @collector_paused()
+    def audit(self) -> list[Finding]:
+        """Look for what would make a score wrong, and save each finding as a view in the App."""
+        from mdata.app.views import save_audit_views
+        from mdata.curate.audit import audit_project
+
+        findings = audit_project(self._repository)
+        save_audit_views(self._repository, findings)
+        return findings
+
+    # Experiments
+
+    def train(self, **options: Any) -> Evaluation | FinalRun | Ranking:
+        """Train and evaluate a model for every fold, one fold or a held-out tag; or (`final`) train on everything.
+
+        `options` are the fields of `mdata.experiments.options.TrainOptions`. `model="all"` gives a ranking.
+        """
+        from mdata.experiments.options import TrainOptions
+        from mdata.experiments.training import train
+
+        return train(self._repository, TrainOptions(**options))
+
+    def tune(self, search: str = "swarm", *, trials: int | None = None, **options: Any) -> Tuned:
+        """Search for settings by `swarm`, `random` or `grid`, within the training images of one split.
+
+        That is fold 0's unless another is named. `minutes` is for the whole search, and `steps` for each trial.
+        """
+        from mdata.experiments.options import TrainOptions
+        from mdata.experiments.tuning import tune
+
+        return tune(self._repository, search, trials, TrainOptions(**options))
+
+    @collector_paused()
+    def evaluate(self, run: str | None = None, **options: Any) -> Evaluation:
+        """Score a run, by default the latest, against the labels as they are now, and write its report.
+
+        `predictions` is another detector's output, which becomes a run; `fold`, `split` and `name` go with it.
+        `by` names fields to break the score down by, `under` effects to simulate, and `false_alarms` a budget for
+        each image that sets the threshold in the place of the best F1.
+        """
+        from mdata.experiments.evaluating import evaluate
+
+        return evaluate(self._repository, run, **options)
+
+    @collector_paused()
+    def compare(self, *runs: str, under: Sequence[str] = ()) -> Compared:
+        """Each later run against the first, on the same images."""
+        from mdata.experiments.comparing import compare
+
+        return compare(self._repository, runs, under)
+
+    # Review
+
+    def app(self, run: str | None = None, *, port: int | None = None) -> AbstractContextManager[str]:
+        """Serve the FiftyOne App within a `with` block, showing a run's predictions. Yields its address."""
+        from mdata.app.opening import open_app
+
+        return open_app(self._repository, run, port=port)
+
+    @collector_paused()
+    def suspects(self, run: str | None = None) -> Suspects:
+        """The labels that a run's held-out predictions disagree with, most suspect first, less those decided on."""
+        from mdata.review.deciding import list_suspects
+
+        return list_suspects(self._repository, run)
+
+    def accept(self, ids: Sequence[str]) -> Decided:
+        """Apply the fixes of suspects, and make labels of drafts. An image's id is all its drafts; "drafts" is all."""
+        from mdata.review.deciding import decide
+
+        return decide(self._repository, ids, accept=True)
+
+    def dismiss(self, ids: Sequence[str]) -> Decided:
+        """Drop drafts, and keep suspects from coming back, in later runs too."""
+        from mdata.review.deciding import decide
+
+        return decide(self._repository, ids, accept=False)
+
+    def finish(self, image_ids: Sequence[str]) -> Decided:
+        """Say that these images are complete: their drafts become labels, and one with neither is confirmed empty."""
+        from mdata.review.deciding import finish
+
+        return finish(self._repository, image_ids)
+
+    def prelabel(self, **options: Any) -> Drafted:
+        """Draft labels for the unlabelled images, with a `run`, a detector of people (`pretrained`), or `sam`.
+
+        SAM outlines every rock of an unlabelled image as `label`, and the boxes of labelled ones. `limit` keeps the
+        most informative images; `threshold` and `side` are as for `predict`.
+        """
+        from mdata.review.drafting import prelabel
+
+        return prelabel(self._repository, **options)
+
+    def annotate(self, selection: str | None = None, *, out: str | Path | None = None) -> RoundTrip:
+        """Open the originals of a tag or a saved view in labelme, on a working copy, and merge it when that closes.
+
+        With `out`, or where labelme cannot open, the copy is only written; `merge_annotations` takes it back.
+        """
+        from mdata.app.sdk import ids_in_view
+        from mdata.review.annotating import annotate
+
+        return annotate(self._repository, selection, lambda view: ids_in_view(self.dataset_name, view), out=out)
+
+    @collector_paused()
+    def merge_annotations(self, folder: str | Path, *, prefer: Prefer | None = None) -> RoundTrip:
+        """Take back a working copy. An image that has changed in the project too is listed in `problems`."""
+        from mdata.review.annotating import merge_annotations
+
+        return merge_annotations(self._repository, _absolute(folder), prefer=prefer)
+
+    # Deployment
+
+    def predict(self, source: str | Path, **options: Any) -> Predicted:
+        """Find objects in a photo, a video or a folder of them. It starts no store.
+
+        `run` is a run's name or an ONNX file; with such a file or with `pretrained`, no project is needed.
+        `alarms` are rules such as "3/5" or "person=5/8", and `zone` is a box or a polygon in pixels.
+        """
+        from mdata.deploy.predicting import predict
+
+        return predict(self._repository, source, **options)
+
+    def export_onnx(self, out: str | Path, *, run: str | None = None, threshold: float | None = None) -> Onnx:
+        """Write a model as one file, with its classes, threshold and preprocessing inside."""
+        from mdata.deploy.choosing import export_onnx
+
+        return export_onnx(self._repository, out, run=run, threshold=threshold)
+
+    @collector_paused()
+    def measure_rocks(self, photos: str | Path | None = None, **options: Any) -> RockSizes:
+        """Size the rocks of the labels; or of a `run`'s held-out predictions; or of new `photos`, through a run.
+
+        `by` says what makes a blast. `drawings` is how many photos are drawn with their sizes, coarsest first.
+        """
+        from mdata.deploy.measuring import measure_rocks
+
+        return measure_rocks(self._repository, photos, **options)
+
+    def measure_clearance(
+        self, moving: str, fixed: str, source: str | Path | None = None, **options: Any
+    ) -> Clearances:
+        """The vertical gap from `moving` up to `fixed` (or down, if it works `above`), judged against the limits.
+
+        As for rocks, it goes by the labels, by a `run`'s held-out predictions, or by new photos and video.
+        """
+        from mdata.deploy.measuring import measure_clearance
+
+        return measure_clearance(self._repository, moving, fixed, source, **options)
+
+
+def _absolute(path: str | Path) -> Path:
+    return Path(path).expanduser().resolve()

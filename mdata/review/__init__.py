@@ -1,0 +1,1 @@
+"""Suspect labels, drafts, and the round trip through labelme."""

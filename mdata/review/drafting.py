@@ -1,0 +1,127 @@
+"""Drafts of labels. They are model-labelled, and neither train nor score until someone accepts them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mdata.converters.reading import class_name
+from mdata.core.dataset import Dataset
+from mdata.core.errors import MdataError, UsageError
+from mdata.core.images import load_image
+from mdata.core.objects import MODEL_LABELLED, NO_OBJECTS, Objects, Shape
+from mdata.core.progress import Reporter
+from mdata.core.sample import DRAFT_PRIORITY, Sample, check_images
+from mdata.deploy.choosing import open_finder
+from mdata.history.repository import Repository
+from mdata.inference.tiling import Finder
+from mdata.review.deciding import REPLACES
+
+
+@dataclass(frozen=True)
+class Drafted:
+    images: int
+    objects: int
+    passed_over: int  # images that were less informative than the limit allowed
+
+
+class Draft(NamedTuple):
+    objects: Objects
+    doubt: float  # how much the model would learn from this image's labels
+
+
+def waiting(dataset: Dataset, *, boxes_too: bool) -> list[Sample]:
+    """The originals that have no drafts yet and lack labels; or, with `boxes_too`, outlines."""
+    fresh = (sample for sample in dataset.samples if sample.is_original and sample.drafts is None)
+    wanting = [s for s in fresh if s.objects is None or (boxes_too and not all(s.objects.targets.outlines))]
+    if not wanting:
+        raise MdataError("Every image has labels or drafts. Add photos with `mdata import images FOLDER`.")
+    return wanting
+
+
+def by_detector(finder: Finder, name: str) -> Callable[[Sample], Draft]:
+    """Doubt is the weight of detections near the threshold, on either side."""
+    network, threshold = finder.network, finder.network.card.threshold
+    network.card = replace(network.card, threshold=threshold / 2)
+
+    def draft(sample: Sample) -> Draft:
+        found = finder(finder.load(sample.path, sample.width, sample.height), sample.width, sample.height)
+        nearness = np.clip(1 - abs(found.scores / threshold - 1) * 2, 0, 1)
+        sure = found[found.scores >= threshold]
+        return Draft(replace(sure, attributes=({MODEL_LABELLED: name},) * len(sure)), float(np.sqrt(nearness.sum())))
+
+    return draft
+
+
+def by_sam(label: str, reporter: Reporter) -> Callable[[Sample], Draft]:
+    from mdata.models.sam import NAME, SIDE_PX, Sam
+
+    sam, marked = Sam(reporter), {MODEL_LABELLED: NAME}
+
+    def draft(sample: Sample) -> Draft:
+        pixels, size = load_image(sample.path, 2 * SIDE_PX), (sample.width, sample.height)
+        if sample.objects is None:
+            shapes = [
+                Shape(label, (), outline, score=score, attributes=marked) for outline, score in sam.rocks(pixels, *size)
+            ]
+        else:
+            boxes = Objects.of(shape for shape in (sample.objects or NO_OBJECTS).targets if not shape.outline)
+            shapes = [
+                Shape(box.label, (), outline, score=score, attributes=marked | {REPLACES: box.id})
+                for box, (outline, score) in zip(boxes, sam.outlines_in(pixels, boxes.boxes_xyxy, *size), strict=True)
+                if outline
+            ]
+        return Draft(Objects.of(shapes), sum(1 - (shape.score or 0) for shape in shapes) ** 0.5)
+
+    return draft
+
+
+def spread_over(samples: Sequence[Sample], limit: int | None) -> list[Sample]:
+    return [samples[n * len(samples) // limit] for n in range(limit)] if limit and limit < len(samples) else [*samples]
+
+
+def most_informative(samples: Sequence[Sample], drafts: Sequence[Draft], limit: int | None) -> dict[str, Draft]:
+    """By sample id, best first. Each further picture of one family, or of ten seconds of a video, counts for less."""
+    seen, ranked = Counter[object](), []
+    for sample, draft in sorted(zip(samples, drafts, strict=True), key=lambda pair: -pair[1].doubt):
+        scene = (sample.clip, (sample.time_s or 0) // 10) if sample.clip else sample.family or sample.id
+        seen[scene] += 1
+        ranked.append((sample.id, draft._replace(doubt=draft.doubt / seen[scene])))
+    return dict(sorted(ranked, key=lambda pair: -pair[1].doubt)[:limit])
+
+
+def with_draft(sample: Sample, draft: Draft) -> Sample:
+    fields = {**sample.fields, DRAFT_PRIORITY: round(draft.doubt, 4)}
+    return replace(sample, drafts=draft.objects.with_ids(f"drafts {sample.id} {draft.objects.digest()}"), fields=fields)
+
+
+def prelabel(
+    repository: Repository,
+    *,
+    run: str | Path | None = None,
+    pretrained: bool = False,
+    sam: bool = False,
+    label: str = "rock",
+    limit: int | None = None,
+    threshold: float | None = None,
+    side: int | None = None,
+) -> Drafted:
+
+    if (sam and (run or pretrained)) or (limit is not None and limit < 1):
+        raise UsageError("Give one of --run, --pretrained and --sam, and a --limit of 1 or more.")
+    check_images(samples := waiting(repository.read(), boxes_too=sam))
+    if sam:  # it is too slow to look at every image first
+        samples, draft = spread_over(samples, limit), by_sam(class_name(label), repository.reporter)
+    else:
+        finder = open_finder(repository.root, run, pretrained, threshold, side, repository.reporter)
+        draft = by_detector(finder, finder.network.card.model)
+    drafts = most_informative(samples, [*map(draft, repository.reporter.track(samples, "Drafting"))], limit)
+    with repository.change("prelabel") as change:
+        present = change.dataset.by_id
+        change.dataset = change.dataset.updated(
+            with_draft(present[id_], own) for id_, own in drafts.items() if id_ in present
+        )
+    return Drafted(len(drafts), sum(len(own.objects) for own in drafts.values()), len(samples) - len(drafts))

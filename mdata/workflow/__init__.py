@@ -1,1 +1,0 @@
-"""The steps that `mdata.Project` is made of."""
