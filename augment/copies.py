@@ -18,11 +18,11 @@ from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.files import check_format
 from mdata.core.ids import stable_id
-from mdata.core.images import ImageError, Pixels, encode_image, load_image, require_size, save_image
+from mdata.core.images import ImageError, Pixels, encode_image, load_image, save_image
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
-from mdata.core.sample import Lineage, Sample
+from mdata.core.sample import Lineage, Sample, checked_header
 
 TAG = "augmented"
 _FORMAT = 1  # of a copy's parameters
@@ -124,9 +124,8 @@ def _beginning(image: Path) -> str:
 
 
 def _source_pixels(source: Sample) -> Pixels:
-    pixels = load_image(source.path)
-    require_size(source.path, (pixels.shape[1], len(pixels)), (source.width, source.height))
-    return pixels
+    checked_header(source)
+    return load_image(source.path)
 
 
 def _parameters(copy: Sample) -> Mapping[str, Any]:

@@ -143,7 +143,9 @@ class Intake:
             )
         tags = tags or self.folder.split_of_folder(folder_of(image))
         name = self.folder.name_of(image)
-        return Sample(path, name, header.width, header.height, objects, tuple(marks), tags, fields=fields)
+        return Sample(
+            path, name, header.width, header.height, objects, tuple(marks), tags, fields=fields, content=header.content
+        )
 
     def _on_upright_image(self, labels: Labels, header: Header, source: Path) -> Labels:
         width, height = labels.declared_size

@@ -11,7 +11,7 @@ import numpy as np
 from mdata.converters.folder import Folder
 from mdata.converters.reading import Entry, Problem, Reading, ReadOptions
 from mdata.core.errors import MdataError
-from mdata.core.images import Pixels, save_image
+from mdata.core.images import Pixels, read_header, save_image
 from mdata.core.sample import Sample
 
 VIDEO_SUFFIXES = (
@@ -62,7 +62,10 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
                 if not path.exists():
                     save_image(path, pixels)
                 name = clip.rpartition(".")[0] + ending
-                sample = Sample(path, name, pixels.shape[1], pixels.shape[0], clip=clip, time_s=time_s)
+                header = read_header(path)
+                sample = Sample(
+                    path, name, header.width, header.height, clip=clip, time_s=time_s, content=header.content
+                )
                 reading.entries.append(Entry(video.with_name(video.name + ending), None, sample))
         except VideoError as error:
             reading.problems.append(Problem(video, None, str(error), rejected=True))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from mdata.core.errors import MdataError
 from mdata.core.files import read_record, write_record
-from mdata.core.images import encode_image, load_image, read_header, require_size
+from mdata.core.images import encode_image, load_image, read_header
 from mdata.core.parallel import map_threads
 from mdata.core.progress import SILENT, Reporter
-from mdata.core.sample import Sample
+from mdata.core.sample import Sample, checked_header
 
 MANIFEST = ".mdata-export.json"
 DECIMALS_PX = 4
@@ -126,6 +126,5 @@ def _link(image: Path, target: str) -> None:
 
 def _upright_bytes(sample: Sample) -> bytes:
     """The file as it is, unless EXIF turns it: many trainers ignore EXIF, and the labels are upright."""
-    image, header = sample.path, read_header(sample.path)
-    require_size(image, (header.width, header.height), (sample.width, sample.height))
+    image, header = sample.path, checked_header(sample)
     return image.read_bytes() if header.orientation == 1 else encode_image(load_image(image), header.suffix)

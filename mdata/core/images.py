@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from mdata.core.content import JPEG_END, content_id, decoded_picture, jpeg_picture, png_picture
 from mdata.core.errors import MdataError
 from mdata.core.files import write_atomically
 from mdata.core.objects import Floats
@@ -26,7 +27,7 @@ JPEG_QUALITY = 92
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "BMP": ".bmp", "WEBP": ".webp", "TIFF": ".tif"}
-_ENDINGS = {".jpg": b"\xff\xd9", ".png": b"IEND\xaeB`\x82"}
+_ENDINGS = {".jpg": JPEG_END, ".png": b"IEND\xaeB`\x82"}
 _REDUCED = {
     1: 0,
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
@@ -68,6 +69,7 @@ class Header(NamedTuple):
     height: int
     orientation: int  # EXIF; 1 when the stored pixels are upright
     suffix: str  # of the format that the file really has
+    content: str = ""  # see `content_id`; only `read_header` works it out
 
     def upright_points(self, stored_xy: Floats) -> Floats:
         """Where points given on the stored pixels lie on the upright image."""
@@ -80,18 +82,17 @@ def read_header(path: Path, data: bytes | None = None) -> Header:
     """The header of the file, or of `data` in its place. A file that was cut off is an error."""
     with _opened(path, data) as (file, image):
         header = _header(image)
+        scan_start = file.tell()  # of a JPEG, since Pillow reads just the segments before it
         file.seek(-8, os.SEEK_END)
-        if header.suffix not in _ENDINGS or not file.read().endswith(_ENDINGS[header.suffix]):
+        ends_well = header.suffix in _ENDINGS and file.read().endswith(_ENDINGS[header.suffix])
+        if header.suffix == ".jpg":
+            picture = jpeg_picture(file, scan_start, has_trailer=not ends_well or image.format == "MPO")
+        else:
+            picture = png_picture(file) if header.suffix == ".png" else decoded_picture(image.tobytes())
+        if not ends_well:
             image.draft(None, (1, 1))  # cameras append data of their own, so only decoding can tell
             image.load()
-        return header
-
-
-def require_size(path: Path, found: tuple[int, int], imported: tuple[int, int]) -> None:
-    """Labels are in the pixels of the image as it was imported."""
-    if found != imported:
-        sizes = f"{found[0]}x{found[1]} now, and was {imported[0]}x{imported[1]}"
-        raise ImageError(path, f"the image is {sizes}; import its folder again")
+        return header._replace(content=content_id(header[:3], picture))
 
 
 def taken_at(path: Path) -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mdata.core.ids import stable_id
-from mdata.core.images import read_header, require_size
+from mdata.core.images import Header, ImageError, read_header
 from mdata.core.objects import NO_ATTRIBUTES, Floats, Objects, to_steps
 
 SPLITS = ("train", "val", "test")
@@ -55,6 +55,7 @@ class Sample:
     time_s: float | None = None  # and its place there
     drafts: Objects | None = None  # what a model proposes; never trained on or scored
     fields: Mapping[str, Any] = field(default_factory=dict)  # users' own fields; never mutated
+    content: str = ""  # what the picture is known by, wherever it lies; "" for a copy, or while it is not known
 
     @property
     def file_name(self) -> str:
@@ -80,8 +81,18 @@ class Sample:
         return stable_id(None if self.objects is None else self.objects.digest(), marks)
 
 
+def checked_header(sample: Sample) -> Header:
+    """The header of the sample's file, which must still hold the picture that was imported and labelled."""
+    header = read_header(sample.path)
+    if (header.width, header.height) != (sample.width, sample.height):
+        sizes = f"{header.width}x{header.height} now, and was {sample.width}x{sample.height}"
+        raise ImageError(sample.path, f"the image is {sizes}; import its folder again")
+    if sample.content and header.content != sample.content:
+        raise ImageError(sample.path, "the image has changed since it was imported; import its folder again")
+    return header
+
+
 def check_images(samples: Iterable[Sample]) -> None:
-    """Before long work: that each file is there, and still has the size that its labels are in."""
+    """Before long work, so that it does not fail midway."""
     for sample in samples:
-        header = read_header(sample.path)
-        require_size(sample.path, (header.width, header.height), (sample.width, sample.height))
+        checked_header(sample)

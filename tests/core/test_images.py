@@ -70,3 +70,17 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     Image.new("1", (14000, 12500)).save(tmp_path / "a.png")
     with pytest.raises(ImageError, match="170 megapixels"):
         load_image(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("size", [(100, 80), (1500, 1000)])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".tif", ".webp"])
+def test_an_image_is_known_by_its_picture_and_not_by_its_metadata(tmp_path, suffix, size):
+    pixels = texture(0, *size)
+    retouched = pixels.copy()
+    retouched[size[1] // 4 :][:9, :9] = 0
+    plain = write_image(tmp_path / f"plain{suffix}", pixels)
+    described = write_image(tmp_path / f"described{suffix}", pixels, comment="shift 2", exif=exif(1), dpi=(300, 300))
+    with_trailer = tmp_path / f"trailer{suffix}"
+    with_trailer.write_bytes(plain.read_bytes() + b"from the camera")
+    assert len({read_header(path).content for path in (plain, described, with_trailer)}) == 1
+    assert read_header(write_image(tmp_path / f"retouched{suffix}", retouched)).content != read_header(plain).content
