@@ -12,11 +12,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from mdata.core.errors import MdataError
-from mdata.models.backbone import Backbone, State
 from mdata.models.catalog import MODELS
 from mdata.models.config import ModelConfig
-from mdata.models.detector import Detector
 from mdata.models.device import best_device
+from mdata.models.networks.backbone import Backbone, State
+from mdata.models.networks.detector import Detector
 
 _BACKBONE, _COCO_CLASSES = "backbone.body.", 91
 _COCO_NAMES = {  # torchvision's for the parts of its RetinaNet, as patterns, and ours

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from mdata.core.errors import MdataError
 from mdata.core.sample import Sample
 from mdata.models.config import ModelConfig, Size
-from mdata.models.detector import Detector
-from mdata.models.mask_rcnn import MaskRcnn
-from mdata.models.retinanet import RetinaNet
+from mdata.models.networks.detector import Detector
+from mdata.models.networks.mask_rcnn import MaskRcnn
+from mdata.models.networks.retinanet import RetinaNet
+from mdata.models.networks.yolo import Yolo
 from mdata.models.sizing import SMALL_SIDE_PX, fitted_sizes
-from mdata.models.yolo import Yolo
 
 Settings = Mapping[str, Any]
 

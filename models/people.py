@@ -5,9 +5,9 @@ import torch
 from mdata.core.images import MAX_SIDE_PX, Pixels
 from mdata.core.progress import Reporter
 from mdata.inference.network import Card, Detections
-from mdata.models.backbone import normalised
 from mdata.models.device import best_device, enough_memory
 from mdata.models.hub import load_from_hub
+from mdata.models.networks.backbone import normalised
 
 _REPOSITORY = "facebook/detr-resnet-50"
 _PERSON = 1  # COCO's number for the class

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from mdata.inference.network import CELL_PX, PADDING, Card
 from mdata.inference.runtime import CARD_KEY, IMAGE, OUTPUTS, THRESHOLD
-from mdata.models.detector import Detector
+from mdata.models.networks.detector import Detector
 
 
 class _Whole(nn.Module):

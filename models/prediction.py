@@ -11,8 +11,8 @@ from mdata.core.sample import Sample
 from mdata.inference.network import MIN_SCORE, Card, Detections, Network, find, padded
 from mdata.inference.runtime import OnnxNetwork
 from mdata.models.config import ModelConfig
-from mdata.models.detector import Detector
 from mdata.models.device import best_device, enough_memory
+from mdata.models.networks.detector import Detector
 
 _WORTH_EXPORTING = 150  # images: on a CPU the runtime is at least twice as quick, but takes two seconds to set up
 

@@ -13,9 +13,9 @@ from mdata.core.images import Pixels
 from mdata.core.masks import outline_of_field
 from mdata.core.objects import Floats, Outline
 from mdata.core.progress import Reporter
-from mdata.models.backbone import normalised
 from mdata.models.device import best_device, enough_memory
 from mdata.models.hub import load_from_hub
+from mdata.models.networks.backbone import normalised
 
 NAME = "sam2.1"
 SIDE_PX = 1024  # it stretches every picture to a square of this side

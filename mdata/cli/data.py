@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from mdata.cli import field_summaries, summaries
+from mdata.cli import deploy_summaries, summaries
 from mdata.cli.field import Threshold
 from mdata.cli.terminal import Json, open_project, show
 from mdata.core.errors import UsageError
@@ -61,7 +61,7 @@ def export(
         raise UsageError("--run and --threshold go with onnx; --fold, --link and --boxes with the other formats.")
     if format == "onnx":
         result = open_project(store=False).export_onnx(out, run=run, threshold=threshold)
-        show(result, as_json, field_summaries.exported)
+        show(result, as_json, deploy_summaries.exported)
         return
     show(open_project().export(format, out, fold=fold, link=link, boxes=boxes), as_json, summaries.exported)
 

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from mdata.cli import augmenting, curating, data, field, reviewing, scoring, starting, training
+from mdata.cli import augmenting, curating, data, deploying, reviewing, scoring, starting, training
 from mdata.cli.terminal import TerminalReporter
 from mdata.core.errors import MdataError, UsageError
 
@@ -32,12 +32,12 @@ for command in (
     *(data.stats, curating.audit, augmenting.augment, curating.kfold, training.train, training.tune),
     *(scoring.evaluate, scoring.compare),
     *(reviewing.app, reviewing.review, reviewing.annotate, reviewing.prelabel),
-    *(field.predict, data.export, data.history, data.restore, data.relink, starting.demo, starting.doctor),
+    *(deploying.predict, data.export, data.history, data.restore, data.relink, starting.demo, starting.doctor),
 ):
     app.command()(command)
 for change in (data.rename, data.merge, data.drop):
     classes.command()(change)
-for measurement in (field.rocks, field.clearance):
+for measurement in (deploying.rocks, deploying.clearance):
     measure.command()(measurement)
 app.add_typer(measure, name="measure")
 app.add_typer(classes, name="classes")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mdata.cli import summaries
+from mdata.cli import run_summaries as summaries
 from mdata.cli.curating import KEYS
 from mdata.cli.terminal import Json, listed, open_project, show
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from mdata.cli import summaries
+from mdata.cli import run_summaries, summaries
 from mdata.cli.terminal import Json, TerminalReporter, show
 
 
@@ -27,7 +27,8 @@ def demo(
         "These photos are synthetic, so the score says nothing about a real mine.\n"
         f'Next: cd "{folder}", then mdata app, or {JOBS[job].then}'
     )
-    show(run_demo(folder, job, minutes, TerminalReporter()), as_json, lambda own: summaries.evaluated(own, ending))
+    evaluation = run_demo(folder, job, minutes, TerminalReporter())
+    show(evaluation, as_json, lambda _: run_summaries.evaluated(evaluation, ending))
 
 
 def doctor(as_json: Json = False) -> None:

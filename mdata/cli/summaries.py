@@ -21,15 +21,10 @@ if TYPE_CHECKING:
     from mdata.editing.importing import Imported
     from mdata.editing.relinking import Relinked
     from mdata.editing.statistics import Stats
-    from mdata.experiments.comparing import Compared
-    from mdata.experiments.training import FinalRun, Ranking
-    from mdata.experiments.tuning import Tuned
     from mdata.history.log import State
     from mdata.history.restoring import Restored
-    from mdata.scoring.evaluation import Evaluation
 
 LISTED = 20
-_ROWS = 60
 _CLASS_COLUMNS = 8
 
 
@@ -147,76 +142,6 @@ def audited(findings: Sequence[Finding]) -> Iterator[str]:
         if findings
         else "Found nothing amiss.\nNext: mdata kfold --k 10"
     )
-
-
-def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str]:
-    from mdata.scoring.tables import tables
-
-    yield f"Run {result.run} ({result.model})"
-    found = tables(result)
-    for name in ("classes", *["folds"] * (len(result.folds) > 1), "groups", "simulated"):
-        if name in found:
-            header, rows = found[name]
-            shown = slice(-2)  # F1 and accuracy are in the report
-            yield from [*table(header[shown], [row[shown] for row in rows[:_ROWS]]), ""]
-    yield from [*table(*found["size errors"]), ""] if "size errors" in found else ()
-    yield from [*result.verdict(), *result.notes, *result.warnings(), f"Report: {result.report}", then]
-
-
-def final(result: FinalRun) -> Iterator[str]:
-    yield f"Run {result.run} ({result.model}) trained on everything, so it has no score. It is in {result.folder}"
-    yield "Next: mdata predict PHOTOS, or mdata export onnx FILE"
-
-
-def ranked(result: Ranking) -> Iterator[str]:
-    from mdata.scoring.evaluation import Evaluation
-
-    scored = [run for run in result.runs if isinstance(run, Evaluation)]
-    yield from (line for run in result.runs if not isinstance(run, Evaluation) for line in final(run))
-    if scored:
-        rows = [
-            (
-                run.run,
-                *(score and getattr(score, name) for score in (run.box, run.mask) for name in ("ap50", "ap")),
-                run.operating_point.measures.precision,
-                run.operating_point.measures.recall,
-                round(1000 * (run.seconds_per_image or 0)),
-            )
-            for run in scored
-        ]
-        yield from table(("run", "box AP50", "box AP", "mask AP50", "mask AP", "precision", "recall", "ms"), rows)
-        yield from scored[0].warnings()
-        yield f"Next: mdata compare {' '.join(run.run for run in scored)} says which differences are real."
-
-
-def tuned(result: Tuned) -> Iterator[str]:
-    usual = "diverged" if result.usual is None else f"gave {result.usual:.3f}"
-    yield f"Study {result.study}: {result.trials} trials of {result.steps} steps, within what {result.split} trains on."
-    yield f"The best {result.measure} is {result.best:.3f}; the usual settings {usual}."
-    yield "Best: " + ", ".join(f"{name}={value}" for name, value in result.settings.items())
-    yield f"Report: {result.report}"
-    where = {"holdout": "--holdout TAG", "final": "--final"}.get(result.split, f"--{result.split.replace('-', ' ')}")
-    yield f"Next: mdata train {where} --tuned {result.study}"
-
-
-def compared(result: Compared) -> Iterator[str]:
-    first = result.differences[0].first
-    yield f"Against {first}, on the same {result.images:,} held-out originals:"
-    rows = [
-        (
-            d.second,
-            d.condition,
-            d.kind,
-            d.first_ap,
-            d.second_ap,
-            "{:+.3f} ({:+.3f} to {:+.3f})".format(d.ap, *d.ap_interval),
-            d.verdict,
-        )
-        for d in result.differences
-    ]
-    yield from table(("run", "images", "by", f"AP of {first}", "its AP", "difference (95%)", "verdict"), rows)
-    yield from result.notes
-    yield "The interval covers the choice of photos, not the luck of training: repeat a close call with another --seed."
 
 
 def history(states: Sequence[State]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from mdata.cli import summaries
+from mdata.cli import run_summaries as summaries
 from mdata.cli.terminal import AllowLeaks, Json, Seed, listed, open_project, show
 from mdata.core.errors import UsageError
 

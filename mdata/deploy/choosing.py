@@ -12,7 +12,7 @@ from mdata.history.log import History
 from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
 from mdata.inference.runtime import OnnxNetwork
-from mdata.inference.tiling import Finder
+from mdata.inference.tiling import Predictor
 from mdata.runs import EXTERNAL, WEIGHTS, Run, list_runs, read_model_record
 
 _UNSCORED_THRESHOLD = 0.3
@@ -55,14 +55,14 @@ def choose(root: Path, name: str | None, threshold: float | None, reporter: Repo
     return Chosen(run, folder, {"classes": classes, "threshold": threshold})
 
 
-def open_finder(
+def open_predictor(
     root: Path,
     run: str | Path | None,
     pretrained: bool,
     threshold: float | None,
     side_px: int | None,
     reporter: Reporter,
-) -> Finder:
+) -> Predictor:
     """`run` may also be an exported ONNX file."""
     check_threshold(threshold)
     if (pretrained and run) or (side_px is not None and side_px not in _SIDES_PX):
@@ -70,16 +70,16 @@ def open_finder(
     if pretrained:
         from mdata.models.people import People
 
-        return Finder(People(threshold, reporter), side_px)
+        return Predictor(People(threshold, reporter), side_px)
     if run and Path(run).suffix.lower() == ".onnx":
         changes: dict[str, Any] = {} if threshold is None else {"threshold": threshold}
-        return Finder(OnnxNetwork(Path(run).expanduser(), **changes), side_px)
+        return Predictor(OnnxNetwork(Path(run).expanduser(), **changes), side_px)
     chosen = choose(root, str(run) if run else None, threshold, reporter)
     if shutil.which("nvidia-smi") and (network := _on_gpu(chosen)):  # the first test spares a CPU the import of torch
-        return Finder(network, side_px)
+        return Predictor(network, side_px)
     if not (file := chosen.folder / _CACHED_ONNX).exists():
         write_atomically(file, onnx_of(chosen))
-    return Finder(OnnxNetwork(file, **chosen.card), side_px)
+    return Predictor(OnnxNetwork(file, **chosen.card), side_px)
 
 
 def check_threshold(threshold: float | None) -> None:

@@ -244,15 +244,15 @@ def _seen(
     repository: Repository, source: str | Path | None, run: str | Path | None, side: int | None, *, videos: bool
 ) -> _Seen:
     if source is not None:
-        from mdata.deploy.choosing import open_finder
+        from mdata.deploy.choosing import open_predictor
         from mdata.deploy.sources import Sources
 
         sources = Sources(source, repository.reporter)
         if not videos and not sources.images:
             raise UsageError("Rocks are measured in photos: in a video, each would count once for every frame.")
-        finder = open_finder(repository.root, run, False, None, side, repository.reporter)
-        pictures = sources.everything(finder) if videos else (photo for photo, _ in sources.photos(finder))
-        card = finder.network.card
+        predictor = open_predictor(repository.root, run, False, None, side, repository.reporter)
+        pictures = sources.everything(predictor) if videos else (photo for photo, _ in sources.photos(predictor))
+        card = predictor.network.card
         return _Seen(pictures, card.classes, f"model-labelled, by {run or card.model}", None, sources.problems)
     dataset = repository.read()
     if run is None:

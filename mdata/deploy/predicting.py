@@ -24,12 +24,12 @@ from mdata.core.images import Pixels, load_image, save_image
 from mdata.core.objects import NO_OBJECTS, Objects
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
-from mdata.deploy.choosing import open_finder
+from mdata.deploy.choosing import open_predictor
 from mdata.deploy.sources import Sources, output_folder
 from mdata.history.repository import Repository
 from mdata.inference.alarms import Alarms, Event, Sighting, parse_rules
 from mdata.inference.recording import recording
-from mdata.inference.tiling import Finder
+from mdata.inference.tiling import Predictor
 from mdata.pages.table import Table
 
 LABEL_FORMATS = [name for name, own in FORMATS.items() if own.write]
@@ -57,9 +57,9 @@ class Predicted:
 
 
 class Prediction:
-    def __init__(self, sources: Sources, finder: Finder, folder: Path, draw: bool) -> None:
-        self.sources, self.finder, self.folder, self.draw = sources, finder, folder, draw
-        self.card = finder.network.card
+    def __init__(self, sources: Sources, predictor: Predictor, folder: Path, draw: bool) -> None:
+        self.sources, self.predictor, self.folder, self.draw = sources, predictor, folder, draw
+        self.card = predictor.network.card
         self._counts: Counter[str] = Counter()
         self._taken: set[str] = set()
 
@@ -86,7 +86,7 @@ class Prediction:
 
     def _photos(self, lines: BinaryIO) -> Iterator[Sample]:
         def noted() -> Iterator[tuple[Sample, Pixels, Path]]:
-            for sample, pixels in self.sources.photos(self.finder):
+            for sample, pixels in self.sources.photos(self.predictor):
                 self._note(sample, {"image": sample.name}, lines)
                 yield sample, pixels, self._new_file("drawn", sample.name, ".jpg")
 
@@ -117,7 +117,7 @@ class Prediction:
 
         with ExitStack() as stack:
             add_frame = None
-            for sample, pixels in self.sources.frames(video, self.finder, fps):
+            for sample, pixels in self.sources.frames(video, self.predictor, fps):
                 objects, time_s = sample.objects or NO_OBJECTS, sample.time_s or 0.0
                 self._note(sample, {"video": name, "frame": frames, "time_s": time_s}, lines)
                 for ended in alarms.see(frames, time_s, pixels, objects):
@@ -190,5 +190,5 @@ def predict(
 ) -> Predicted:
 
     sources, folder = Sources(source, repository.reporter), output_folder(repository.root, out, "predictions")
-    finder = open_finder(repository.root, run, pretrained, threshold, side, repository.reporter)
-    return Prediction(sources, finder, folder, draw).run(format, alarms, zone, fps)
+    predictor = open_predictor(repository.root, run, pretrained, threshold, side, repository.reporter)
+    return Prediction(sources, predictor, folder, draw).run(format, alarms, zone, fps)

@@ -15,7 +15,7 @@ from mdata.core.images import ImageError, Pixels, read_header
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
-from mdata.inference.tiling import Finder
+from mdata.inference.tiling import Predictor
 
 
 class Sources:
@@ -36,14 +36,14 @@ class Sources:
     def name_of(self, file: Path) -> str:
         return self._folder.name_of(str(file))
 
-    def photos(self, finder: Finder) -> Iterator[tuple[Sample, Pixels]]:
+    def photos(self, predictor: Predictor) -> Iterator[tuple[Sample, Pixels]]:
         """Each with what was found in it, and its pixels at the size at which it was searched."""
 
         def load(path: Path) -> tuple[Sample, Pixels] | Problem:
             try:
                 width, height = read_header(path)[:2]
                 sample = Sample(path, self.name_of(path), width, height, id=stable_id(str(path)))
-                return sample, finder.load(path, width, height)
+                return sample, predictor.load(path, width, height)
             except ImageError as error:
                 return Problem(path, None, error.cause, rejected=True)
 
@@ -51,30 +51,30 @@ class Sources:
             if isinstance(loaded, Problem):
                 self.problems.append(loaded)
             else:
-                yield self._searched(finder, *loaded)
+                yield self._searched(predictor, *loaded)
 
-    def frames(self, video: Path, finder: Finder, per_second: float | None) -> Iterator[tuple[Sample, Pixels]]:
+    def frames(self, video: Path, predictor: Predictor, per_second: float | None) -> Iterator[tuple[Sample, Pixels]]:
         name = self.name_of(video)
         try:
             for time_s, pixels in self.reporter.track(read_frames(video, per_second), name):
                 frame = Sample(video, name, pixels.shape[1], len(pixels), clip=name, time_s=time_s)
-                yield self._searched(finder, frame, pixels)
+                yield self._searched(predictor, frame, pixels)
         except VideoError as error:
             self.problems.append(Problem(video, None, str(error), rejected=True))
 
-    def everything(self, finder: Finder, per_second: float | None = None) -> Iterator[Sample]:
-        for stream in [self.photos(finder), *(self.frames(video, finder, per_second) for video in self.videos)]:
+    def everything(self, predictor: Predictor, per_second: float | None = None) -> Iterator[Sample]:
+        for stream in [self.photos(predictor), *(self.frames(video, predictor, per_second) for video in self.videos)]:
             yield from (sample for sample, _ in stream)
 
-    def _searched(self, finder: Finder, sample: Sample, pixels: Pixels) -> tuple[Sample, Pixels]:
-        if not self._told_of_tiles and not finder.side_px and finder.is_tiled(sample.width, sample.height):
-            self._told_of_tiles, card = True, finder.network.card
+    def _searched(self, predictor: Predictor, sample: Sample, pixels: Pixels) -> tuple[Sample, Pixels]:
+        if not self._told_of_tiles and not predictor.side_px and predictor.is_tiled(sample.width, sample.height):
+            self._told_of_tiles, card = True, predictor.network.card
             self.reporter.say(
                 f"{sample.name} is far larger than the {card.photo_side_px}-pixel photos that the model learned from, "
                 "so it is searched in tiles. If it shows the same view with more pixels, "
                 f"add `--side {card.longest_side_px}`."
             )
-        return replace(sample, objects=finder(pixels, sample.width, sample.height)), pixels
+        return replace(sample, objects=predictor(pixels, sample.width, sample.height)), pixels
 
 
 def output_folder(root: Path, out: str | Path | None, kind: str) -> Path:

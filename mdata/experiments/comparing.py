@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mdata.core.errors import MdataError, UsageError
 from mdata.curate.folding import with_families
-from mdata.experiments.evaluating import SEVERITIES, Scoring
+from mdata.experiments.evaluating import SEVERITIES, RunEvaluator
 from mdata.history.repository import Repository
 from mdata.runs import EXTERNAL, Run, scored_run
 from mdata.scoring.comparison import Difference, difference
@@ -24,7 +24,7 @@ def compare(repository: Repository, names: Sequence[str], under: Sequence[str]) 
         raise UsageError("Name two runs or more. `mdata stats` lists them.")
     runs = [scored_run(repository.root, name) for name in names]
     dataset, _ = with_families(repository, folds=False)
-    scorings = [Scoring(repository.root, run, dataset, repository.reporter) for run in runs]
+    scorings = [RunEvaluator(repository.root, run, dataset, repository.reporter) for run in runs]
     first, *others = scorings
     for other in others:
         _check_paired(first.run, other.run)

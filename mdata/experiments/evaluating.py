@@ -59,14 +59,14 @@ def evaluate(
         from mdata.experiments.external import adopt
 
         chosen = adopt(Path(predictions).expanduser(), repository.root, dataset, fold, split, name)
-    evaluation, scorer = Scoring(repository.root, chosen, dataset, repository.reporter).evaluate(
+    evaluation, scorer = RunEvaluator(repository.root, chosen, dataset, repository.reporter).evaluate(
         by, under, false_alarms
     )
     store_outcomes(repository, chosen, dataset, scorer)
     return evaluation
 
 
-class Scoring:
+class RunEvaluator:
     """One run, with the images of its splits that are still labelled."""
 
     def __init__(self, root: Path, run: Run, dataset: Dataset, reporter: Reporter) -> None:
@@ -205,4 +205,4 @@ def shown_runs(root: Path, name: str | None, dataset: Dataset) -> list[Run]:
 def saved_scorer(root: Path, run: Run, dataset: Dataset) -> Scorer:
     """By the rule that the run was last scored by."""
     budget = score.false_alarms_per_image if (score := run.saved_score(root)) else None
-    return Scoring(root, run, dataset, SILENT).scorer(run.predictions(root), budget)
+    return RunEvaluator(root, run, dataset, SILENT).scorer(run.predictions(root), budget)

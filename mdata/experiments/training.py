@@ -17,8 +17,8 @@ from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
 from mdata.models.catalog import MODELS, choose_models
 from mdata.models.config import Budget
-from mdata.models.jobs import Job, expected_seconds, train_split
-from mdata.models.workers import Workers, open_workers
+from mdata.models.training.jobs import Job, expected_seconds, train_split
+from mdata.models.training.workers import Workers, open_workers
 from mdata.runs import Run, is_trained, list_runs, new_name
 from mdata.scoring.evaluation import Evaluation
 from mdata.scoring.scores import AveragePrecision

@@ -18,9 +18,9 @@ from mdata.experiments.starting import starting_weights
 from mdata.history.repository import Repository
 from mdata.models.catalog import choose_models
 from mdata.models.config import Budget, Size
-from mdata.models.jobs import Job, step_seconds
-from mdata.models.search import SEARCHES, Point, settings_at
-from mdata.models.workers import Workers, open_workers
+from mdata.models.training.jobs import Job, step_seconds
+from mdata.models.training.search import SEARCHES, Point, settings_at
+from mdata.models.training.workers import Workers, open_workers
 from mdata.pages.page import write_page
 from mdata.pages.table import Table
 from mdata.runs import FORMAT
@@ -56,7 +56,7 @@ class _Best:
 
 
 def tune(repository: Repository, search_name: str, trials: int | None, request: TrainOptions) -> Tuned:
-    from mdata.models.study import USUAL, Study
+    from mdata.models.training.study import USUAL, Study
 
     if search_name not in SEARCHES or request.model == "all" or (trials is not None and trials < 1):
         raise UsageError(f"Tune one model, in 1 trial or more, by one of: {', '.join(SEARCHES)}.")
@@ -94,7 +94,7 @@ def searched(job: Job, dataset: Dataset, workers: Workers, time_share: float) ->
 
     Splits search one after another, so on a cluster each search has only `time_share` of its job's time.
     """
-    from mdata.models.study import Study
+    from mdata.models.training.study import Study
 
     study, size = Study(job.folder / "search", SEARCHES["swarm"]), job.config.size
     steps = study.planned_steps or job.budget.steps

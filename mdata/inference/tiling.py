@@ -20,7 +20,7 @@ _AGREEMENT = 0.4  # IoU, within what two tiles both see, of two pieces of one ob
 
 
 @dataclass(frozen=True)
-class Finder:
+class Predictor:
     network: Network
     side_px: int | None = None  # what photos are shrunk to; None follows the network's training
 

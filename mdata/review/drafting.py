@@ -15,9 +15,9 @@ from mdata.core.images import load_image
 from mdata.core.objects import MODEL_LABELLED, NO_OBJECTS, Objects, Shape
 from mdata.core.progress import Reporter
 from mdata.core.sample import DRAFT_PRIORITY, Sample, check_images
-from mdata.deploy.choosing import open_finder
+from mdata.deploy.choosing import open_predictor
 from mdata.history.repository import Repository
-from mdata.inference.tiling import Finder
+from mdata.inference.tiling import Predictor
 from mdata.review.deciding import REPLACES
 
 
@@ -42,13 +42,13 @@ def waiting(dataset: Dataset, *, boxes_too: bool) -> list[Sample]:
     return wanting
 
 
-def by_detector(finder: Finder, name: str) -> Callable[[Sample], Draft]:
+def by_detector(predictor: Predictor, name: str) -> Callable[[Sample], Draft]:
     """Doubt is the weight of detections near the threshold, on either side."""
-    network, threshold = finder.network, finder.network.card.threshold
+    network, threshold = predictor.network, predictor.network.card.threshold
     network.card = replace(network.card, threshold=threshold / 2)
 
     def draft(sample: Sample) -> Draft:
-        found = finder(finder.load(sample.path, sample.width, sample.height), sample.width, sample.height)
+        found = predictor(predictor.load(sample.path, sample.width, sample.height), sample.width, sample.height)
         nearness = np.clip(1 - abs(found.scores / threshold - 1) * 2, 0, 1)
         sure = found[found.scores >= threshold]
         return Draft(replace(sure, attributes=({MODEL_LABELLED: name},) * len(sure)), float(np.sqrt(nearness.sum())))
@@ -116,8 +116,8 @@ def prelabel(
     if sam:  # it is too slow to look at every image first
         samples, draft = spread_over(samples, limit), by_sam(class_name(label), repository.reporter)
     else:
-        finder = open_finder(repository.root, run, pretrained, threshold, side, repository.reporter)
-        draft = by_detector(finder, finder.network.card.model)
+        predictor = open_predictor(repository.root, run, pretrained, threshold, side, repository.reporter)
+        draft = by_detector(predictor, predictor.network.card.model)
     drafts = most_informative(samples, [*map(draft, repository.reporter.track(samples, "Drafting"))], limit)
     with repository.change("prelabel") as change:
         present = change.dataset.by_id

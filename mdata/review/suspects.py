@@ -82,20 +82,20 @@ class _Evidence:
         self.areas = [areas_px2(Objects.joined(side)) for side in (self.truth, scorer.predictions)]
         self.about_label, self.about_prediction = defaultdict(list), defaultdict(list)
         for guess, label, iou in zip(
-            pairs.guesses.tolist(), pairs.objects.tolist(), pairs.amounts.tolist(), strict=True
+            pairs.predictions.tolist(), pairs.objects.tolist(), pairs.amounts.tolist(), strict=True
         ):
             self.about_label[label].append((guess, iou))
             self.about_prediction[guess].append((label, iou))
         self.best_iou = np.zeros(len(self.trust))  # of each prediction, with any label or ignore region
-        np.maximum.at(self.best_iou, pairs.guesses, pairs.amounts)
+        np.maximum.at(self.best_iou, pairs.predictions, pairs.amounts)
         # How much the model agrees with each label, just as it is drawn.
         self.support, fit = np.zeros(len(pairs.is_target)), np.clip((pairs.amounts - 0.4) / (_SNUG - 0.4), 0, 1)
-        np.maximum.at(self.support, pairs.objects, self.trust[pairs.guesses] * fit * pairs.same_class)
+        np.maximum.at(self.support, pairs.objects, self.trust[pairs.predictions] * fit * pairs.same_class)
 
     def candidates(self) -> Iterator[_Candidate]:
         pairs = self.pairs
         seen = np.zeros(len(self.support))
-        np.maximum.at(seen, pairs.objects, pairs.predicted.scores[pairs.guesses])
+        np.maximum.at(seen, pairs.objects, pairs.predicted.scores[pairs.predictions])
         unseen = pairs.is_target & (seen == 0)
         for label in np.flatnonzero(pairs.is_target).tolist():
             yield from self._about(label)

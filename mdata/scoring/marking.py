@@ -33,8 +33,10 @@ class Marking:
     def _pairs(self) -> dict[int, tuple[int, float]]:
         """For each prediction that the confusion matrix pairs with an object: that object, and their IoU."""
         overlaps, outcomes = self.scorer.main.overlaps, self.scorer.outcomes
-        own = np.isin(overlaps.guesses, outcomes.paired()) & (outcomes.about[overlaps.guesses] == overlaps.objects)
-        columns = (column[own].tolist() for column in (overlaps.guesses, overlaps.objects, overlaps.amounts))
+        own = np.isin(overlaps.predictions, outcomes.paired()) & (
+            outcomes.about[overlaps.predictions] == overlaps.objects
+        )
+        columns = (column[own].tolist() for column in (overlaps.predictions, overlaps.objects, overlaps.amounts))
         return {guess: (row, iou) for guess, row, iou in zip(*columns, strict=True)}
 
     def predictions(self) -> dict[str, Objects]:

@@ -29,7 +29,7 @@ def match(overlaps: Overlaps, only: tuple[Flags, Flags] | None = None) -> Matche
     with_target = overlaps.is_target[overlaps.objects]
     found = _greedy(overlaps, np.flatnonzero(near & with_target), counted)
     inside = np.zeros(len(predicted_in_range))
-    np.maximum.at(inside, overlaps.guesses[near & ~with_target], overlaps.amounts[near & ~with_target])
+    np.maximum.at(inside, overlaps.predictions[near & ~with_target], overlaps.amounts[near & ~with_target])
     is_hit = np.append(counted, False)[found]
     excused = ~is_hit & ((found >= 0) | (inside >= IOU_THRESHOLDS[:, None]) | ~predicted_in_range)
     return Matches(overlaps, counted, np.where(is_hit, found, -1), excused)
@@ -40,24 +40,28 @@ def _greedy(overlaps: Overlaps, candidates: Indices, preferred: Flags) -> Indice
 
     Predictions of different images or classes never compete, so the n-th best of every such group move together.
     """
-    guesses, objects, amounts = overlaps.guesses[candidates], overlaps.objects[candidates], overlaps.amounts[candidates]
+    predictions, objects, amounts = (
+        overlaps.predictions[candidates],
+        overlaps.objects[candidates],
+        overlaps.amounts[candidates],
+    )
     predicted = overlaps.predicted
     hit = np.full((len(IOU_THRESHOLDS), len(predicted.scores)), -1)
     taken = np.zeros((len(IOU_THRESHOLDS), len(preferred)), dtype=bool)
-    rivals = np.unique(guesses)
+    rivals = np.unique(predictions)
     rivals = rivals[np.lexsort((-predicted.scores[rivals], predicted.classes[rivals], predicted.images[rivals]))]
     groups = predicted.images[rivals] * overlaps.class_count + predicted.classes[rivals]
     turn = np.zeros(len(predicted.scores), dtype=np.intp)
     turn[rivals] = np.arange(len(rivals)) - np.searchsorted(groups, groups)
     order = np.lexsort(
-        (objects, amounts, preferred[objects], guesses, turn[guesses])
+        (objects, amounts, preferred[objects], predictions, turn[predictions])
     )  # a prediction's best pair comes last
-    for pairs in np.split(order, np.flatnonzero(np.diff(turn[guesses[order]])) + 1) if len(order) else ():
+    for pairs in np.split(order, np.flatnonzero(np.diff(turn[predictions[order]])) + 1) if len(order) else ():
         free = (amounts[pairs] >= IOU_THRESHOLDS[:, None]) & ~taken[:, objects[pairs]]
-        firsts = np.flatnonzero(np.diff(guesses[pairs], prepend=-1))
+        firsts = np.flatnonzero(np.diff(predictions[pairs], prepend=-1))
         best = np.maximum.reduceat(np.where(free, np.arange(len(pairs)), -1), firsts, axis=1)
         thresholds, columns = np.nonzero(best >= 0)
         chosen = pairs[best[thresholds, columns]]
-        hit[thresholds, guesses[chosen]] = objects[chosen]
+        hit[thresholds, predictions[chosen]] = objects[chosen]
         taken[thresholds, objects[chosen]] = True
     return hit

@@ -57,12 +57,12 @@ class Outcomes:
         kinds = np.full(len(overlaps.predicted.scores), OUTCOMES.index(BACKGROUND))
         about = matches.hit[0].copy()
         sure = overlaps.predicted.scores >= thresholds[overlaps.predicted.images]
-        wrong = (sure & (about < 0) & ~matches.excused[0])[overlaps.guesses] & overlaps.is_target[overlaps.objects]
+        wrong = (sure & (about < 0) & ~matches.excused[0])[overlaps.predictions] & overlaps.is_target[overlaps.objects]
         close, same = overlaps.amounts >= IOU_THRESHOLDS[0], overlaps.same_class
         for kind, applies in ((LOOSE, same & ~close), (WRONG_CLASS, ~same & close), (DUPLICATE, same & close)):
             pairs = np.flatnonzero(wrong & applies)
             pairs = pairs[np.argsort(overlaps.amounts[pairs])]  # the closest is written last, as is the later kind
-            kinds[overlaps.guesses[pairs]], about[overlaps.guesses[pairs]] = (
+            kinds[overlaps.predictions[pairs]], about[overlaps.predictions[pairs]] = (
                 OUTCOMES.index(kind),
                 overlaps.objects[pairs],
             )

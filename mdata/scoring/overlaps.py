@@ -41,14 +41,14 @@ class Column:
 
 @dataclass(frozen=True)
 class Overlaps:
-    """One entry of `guesses`, `objects` and `amounts` for each pair that touches, whatever their classes."""
+    """One entry of `predictions`, `objects` and `amounts` for each pair that touches, whatever their classes."""
 
     image_count: int
     class_count: int
     truth: Column
     predicted: Column
     is_target: Flags  # (truth,); the others are ignore regions
-    guesses: Indices  # rows of `predicted`
+    predictions: Indices  # rows of `predicted`
     objects: Indices  # rows of `truth`
     amounts: Floats  # IoU; with an ignore region, the share of the prediction that lies within it
 
@@ -61,36 +61,38 @@ class Overlaps:
         truth, predicted = Column.of(labelled, classes), Column.of(predictions, classes)
         is_target = ~truth.ignore & (truth.classes >= 0)
         if kind == "box":
-            guesses, objects, amounts = _box_pairs(truth, predicted, is_target)
+            predictions, objects, amounts = _box_pairs(truth, predicted, is_target)
         else:
             is_target &= np.array(list(map(bool, truth.outlines)), dtype=bool)
-            guesses, objects, amounts = _mask_pairs(truth, predicted, is_target, samples)
+            predictions, objects, amounts = _mask_pairs(truth, predicted, is_target, samples)
         near = amounts >= TOUCHING
-        return cls(len(samples), len(classes), truth, predicted, is_target, guesses[near], objects[near], amounts[near])
+        return cls(
+            len(samples), len(classes), truth, predicted, is_target, predictions[near], objects[near], amounts[near]
+        )
 
     @property
     def same_class(self) -> Flags:
         """For each pair. A region without a class is of every class."""
         classes = self.truth.classes[self.objects]
-        return np.asarray((classes == self.predicted.classes[self.guesses]) | (classes < 0))
+        return np.asarray((classes == self.predicted.classes[self.predictions]) | (classes < 0))
 
 
 def _box_pairs(truth: Column, predicted: Column, is_target: Flags) -> Pairs:
-    guesses, objects = touching(predicted.boxes_xyxy, truth.boxes_xyxy, (predicted.images, truth.images))
-    own, other = predicted.boxes_xyxy[guesses], truth.boxes_xyxy[objects]
+    predictions, objects = touching(predicted.boxes_xyxy, truth.boxes_xyxy, (predicted.images, truth.images))
+    own, other = predicted.boxes_xyxy[predictions], truth.boxes_xyxy[objects]
     shared = shared_areas(own, other)
     whole = np.where(is_target[objects], box_areas(own) + box_areas(other) - shared, box_areas(own))
-    return guesses, objects, shared / np.maximum(whole, 1e-12)
+    return predictions, objects, shared / np.maximum(whole, 1e-12)
 
 
 def _mask_pairs(truth: Column, predicted: Column, is_target: Flags, samples: Sequence[Sample]) -> Pairs:
     """On RLE, so that no full-frame bitmap is ever made."""
     own, other = (tight_boxes(column.boxes_xyxy, column.outlines) for column in (predicted, truth))
-    guesses, objects = touching(own + np.array([-1, -1, 1, 1]), other, (predicted.images, truth.images))
-    images, amounts = predicted.images[guesses], []
+    predictions, objects = touching(own + np.array([-1, -1, 1, 1]), other, (predicted.images, truth.images))
+    images, amounts = predicted.images[predictions], []
     cuts = np.flatnonzero(np.diff(images, prepend=-1)).tolist()
-    for start, end in pairwise([*cuts, len(guesses)]):
-        pairs = list(zip(guesses[start:end].tolist(), objects[start:end].tolist(), strict=True))
+    for start, end in pairwise([*cuts, len(predictions)]):
+        pairs = list(zip(predictions[start:end].tolist(), objects[start:end].tolist(), strict=True))
         sample = samples[images[start]]
         guessed = _encoded(predicted, {guess for guess, _ in pairs}, sample)
         real = _encoded(truth, {row for _, row in pairs}, sample)
@@ -100,7 +102,7 @@ def _mask_pairs(truth: Column, predicted: Column, is_target: Flags, samples: Seq
             crowds = [not is_target[row] for row in across]
             table: Any = rle.iou([guessed[row] for row in down], [real[row] for row in across], crowds)
             amounts += [table[down[guess], across[row]] for guess, row in part]
-    return guesses, objects, np.array(amounts)
+    return predictions, objects, np.array(amounts)
 
 
 def _encoded(column: Column, rows: set[int], sample: Sample) -> dict[int, Any]:

@@ -8,9 +8,9 @@ from safetensors.torch import load_file
 import mdata
 from making import Listener, write_scenes
 from mdata.curate.splits import fold_splits, search_split
-from mdata.models import jobs
 from mdata.models.catalog import MODELS
 from mdata.models.device import enough_memory
+from mdata.models.training import jobs
 from mdata.runs import list_runs, read_model_record
 
 

@@ -16,7 +16,7 @@ from mdata.models.catalog import fit_config
 from mdata.models.config import Budget
 from mdata.models.portable import encode_onnx
 from mdata.models.prediction import TorchNetwork, card_of, network_for, predictions
-from mdata.models.training import Training
+from mdata.models.training.loop import Training
 from mdata.models.weights import Pretrained
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from mdata.inference.network import Card, Detections
-from mdata.inference.tiling import Finder
+from mdata.inference.tiling import Predictor
 
 
 class BrightPatches:
@@ -28,15 +28,19 @@ def test_each_object_is_found_once_and_whole_wherever_the_seams_fall(outlines):
     pixels = np.zeros((400, 610, 3), np.uint8)
     for x0, y0, x1, y1 in boxes:
         pixels[y0:y1, x0:x1] = 255
-    found = Finder(BrightPatches(outlines))(pixels, 610, 400)
+    found = Predictor(BrightPatches(outlines))(pixels, 610, 400)
     assert sorted(map(tuple, found.boxes_xyxy.round())) == sorted(boxes)
     assert all(found.outlines) == outlines
-    assert len(Finder(BrightPatches(outlines))(0 * pixels, 610, 400)) == 0
+    assert len(Predictor(BrightPatches(outlines))(0 * pixels, 610, 400)) == 0
 
 
 def test_the_usual_view_with_more_pixels_is_shrunk_and_not_tiled():
-    finder = Finder(BrightPatches(False))
-    assert (finder.is_tiled(256, 200), finder.is_tiled(300, 200), Finder(finder.network, 128).is_tiled(900, 600)) == (
+    predictor = Predictor(BrightPatches(False))
+    assert (
+        predictor.is_tiled(256, 200),
+        predictor.is_tiled(300, 200),
+        Predictor(predictor.network, 128).is_tiled(900, 600),
+    ) == (
         False,
         True,
         False,

@@ -54,5 +54,5 @@ def test_trials_run_on_a_local_cluster_of_the_commands_own(imported):
 
 
 def test_a_worker_imports_nothing_of_the_store():
-    code = "import sys, mdata.models.workers; print({'fiftyone', 'pymongo', 'mdata.store'} & set(sys.modules))"
+    code = "import sys, mdata.models.training.workers; print({'fiftyone', 'pymongo', 'mdata.store'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -9,17 +9,17 @@ from making import numbered, read, sample, scene, scorer, write_image, write_lab
 from mdata.core.errors import MdataError
 from mdata.core.objects import Shape
 from mdata.core.progress import SILENT
-from mdata.models.batches import Batches
-from mdata.models.boxes import anchor_grid, assign
 from mdata.models.building import build, encode_model, load_model
 from mdata.models.catalog import MODELS, choose_models, fit_config
 from mdata.models.config import Budget
-from mdata.models.dense import dense_loss
-from mdata.models.detector import Target
+from mdata.models.networks.boxes import anchor_grid, assign
+from mdata.models.networks.dense import dense_loss
+from mdata.models.networks.detector import Target
+from mdata.models.networks.regions import align, mask_targets
 from mdata.models.prediction import TorchNetwork, predictions
-from mdata.models.regions import align, mask_targets
-from mdata.models.schedule import Schedule
-from mdata.models.training import Training
+from mdata.models.training.batches import Batches
+from mdata.models.training.loop import Training
+from mdata.models.training.schedule import Schedule
 from mdata.models.weights import WEIGHTS_VARIABLE, Pretrained
 
 CLASSES = ["rock", "marker"]

@@ -9,11 +9,11 @@ from torchvision.models.detection import retinanet_resnet50_fpn
 from making import sample
 from mdata.core.objects import Shape
 from mdata.core.progress import SILENT
-from mdata.models import search
-from mdata.models.backbone import Backbone, normalised
-from mdata.models.boxes import focal_loss
 from mdata.models.building import build
 from mdata.models.catalog import fit_config
+from mdata.models.networks.backbone import Backbone, normalised
+from mdata.models.networks.boxes import focal_loss
+from mdata.models.training import search
 from mdata.models.weights import WEIGHTS_VARIABLE, Pretrained
 
 

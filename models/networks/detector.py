@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import nms
 
-from mdata.models.backbone import Backbone
 from mdata.models.config import ModelConfig
+from mdata.models.networks.backbone import Backbone
 
 _CLASS_SPACING_PX = 16384.0  # boxes of different classes are moved this far apart, so that they never overlap
 

@@ -17,11 +17,11 @@ from mdata.core.errors import MdataError
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.history.snapshot import Snapshot
-from mdata.models.batches import Batches, decoded_images
 from mdata.models.building import build, encode_model
 from mdata.models.config import Budget, ModelConfig
 from mdata.models.prediction import network_for, predictions
-from mdata.models.training import DivergedError, Training, batch_losses
+from mdata.models.training.batches import Batches, decoded_images
+from mdata.models.training.loop import DivergedError, Training, batch_losses
 from mdata.runs import ModelRecord, save_model, save_predictions
 from mdata.scoring.scores import Scorer
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torchvision.ops import generalized_box_iou_loss
 
-from mdata.models.boxes import Anchors, assign, focal_loss, inside_regions, paired_iou
-from mdata.models.detector import Target
+from mdata.models.networks.boxes import Anchors, assign, focal_loss, inside_regions, paired_iou
+from mdata.models.networks.detector import Target
 
 OBJECTNESS_BIAS = -4.0  # nearly every anchor is background, and starting there keeps the first steps calm
 

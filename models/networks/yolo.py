@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mdata.models.backbone import Backbone
-from mdata.models.boxes import Anchors, anchor_grid, flatten_levels, sizes_by_level
 from mdata.models.config import ANCHORS_PER_LEVEL, ModelConfig
-from mdata.models.dense import OBJECTNESS_BIAS, dense_loss
-from mdata.models.detector import Detector, Found, Target, best_apart
-from mdata.models.necks import DarknetNeck, DenseLinks, NarrowPyramid, conv_block
+from mdata.models.networks.backbone import Backbone
+from mdata.models.networks.boxes import Anchors, anchor_grid, flatten_levels, sizes_by_level
+from mdata.models.networks.dense import OBJECTNESS_BIAS, dense_loss
+from mdata.models.networks.detector import Detector, Found, Target, best_apart
+from mdata.models.networks.necks import DarknetNeck, DenseLinks, NarrowPyramid, conv_block
 
 _SMALL_WIDTH = 96
 _GROWTH = 32  # channels that each dense link adds

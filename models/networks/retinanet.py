@@ -4,12 +4,12 @@ import math
 
 from torch import Tensor, nn
 
-from mdata.models.backbone import Backbone
-from mdata.models.boxes import Anchors, anchor_grid, flatten_levels, sizes_by_level
 from mdata.models.config import ModelConfig
-from mdata.models.dense import OBJECTNESS_BIAS, dense_loss
-from mdata.models.detector import Detector, Found, Target, best_apart
-from mdata.models.necks import FeaturePyramid, NarrowPyramid
+from mdata.models.networks.backbone import Backbone
+from mdata.models.networks.boxes import Anchors, anchor_grid, flatten_levels, sizes_by_level
+from mdata.models.networks.dense import OBJECTNESS_BIAS, dense_loss
+from mdata.models.networks.detector import Detector, Found, Target, best_apart
+from mdata.models.networks.necks import FeaturePyramid, NarrowPyramid
 
 # Those that COCO weights were trained with: for each of five levels, three shapes in three sizes, in even pixels.
 _COCO_ANCHORS = tuple(

@@ -8,7 +8,7 @@ from torch.nn import functional
 from torchvision.ops import FeaturePyramidNetwork
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
-from mdata.models.backbone import Backbone
+from mdata.models.networks.backbone import Backbone
 
 
 def conv_block(inputs: int, outputs: int, kernel: int = 3, *, leaky: bool = False) -> nn.Sequential:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.optim import SGD, AdamW, Optimizer
 
-from mdata.models.detector import Detector
 from mdata.models.device import best_device
+from mdata.models.networks.detector import Detector
 
 # Muon takes the layers with this many outputs. Fewer are outputs of the network; more cost more than a step's passes.
 _MUON_OUTPUTS = range(32, 257)

@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from mdata.models.backbone import Backbone
-from mdata.models.boxes import centres_and_sizes, inside_regions, shifted
 from mdata.models.config import ModelConfig
-from mdata.models.detector import Detector, Found, Target, best_apart
-from mdata.models.necks import FeaturePyramid, NarrowPyramid
-from mdata.models.proposals import ProposalNetwork
-from mdata.models.regions import align, mask_targets
+from mdata.models.networks.backbone import Backbone
+from mdata.models.networks.boxes import centres_and_sizes, inside_regions, shifted
+from mdata.models.networks.detector import Detector, Found, Target, best_apart
+from mdata.models.networks.necks import FeaturePyramid, NarrowPyramid
+from mdata.models.networks.proposals import ProposalNetwork
+from mdata.models.networks.regions import align, mask_targets
 
 _FINEST_STRIDE = 4
 

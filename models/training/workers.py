@@ -12,7 +12,7 @@ from mdata.core.errors import MdataError
 from mdata.core.parallel import core_count
 from mdata.core.progress import SILENT, Reporter
 from mdata.models.device import best_device
-from mdata.models.jobs import Job, free_memory
+from mdata.models.training.jobs import Job, free_memory
 
 T = TypeVar("T")
 

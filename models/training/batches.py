@@ -21,7 +21,7 @@ from mdata.core.objects import NO_OBJECTS, Floats
 from mdata.core.sample import Sample
 from mdata.inference.network import PADDING
 from mdata.models.config import ModelConfig
-from mdata.models.detector import Target
+from mdata.models.networks.detector import Target
 
 _CACHE_BYTES = psutil.virtual_memory().total // 8
 _MASK_CELLS = 32

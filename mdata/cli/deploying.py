@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
-from mdata.cli import field_summaries as summaries
+from mdata.cli import deploy_summaries as summaries
 from mdata.cli.terminal import Json, listed, open_project, show
 from mdata.core.errors import UsageError
 

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import nms
 
-from mdata.models.boxes import anchor_grid, centres_and_sizes, flatten_levels, shifted, sizes_by_level
 from mdata.models.config import STRIDES, ModelConfig
-from mdata.models.dense import OBJECTNESS_BIAS, dense_loss
-from mdata.models.detector import Target
-from mdata.models.necks import conv_block
-from mdata.models.regions import align
+from mdata.models.networks.boxes import anchor_grid, centres_and_sizes, flatten_levels, shifted, sizes_by_level
+from mdata.models.networks.dense import OBJECTNESS_BIAS, dense_loss
+from mdata.models.networks.detector import Target
+from mdata.models.networks.necks import conv_block
+from mdata.models.networks.regions import align
 
 _KERNEL = 3
 

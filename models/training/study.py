@@ -13,9 +13,9 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from mdata.models.config import Budget
-from mdata.models.jobs import Job, trial_ap50, trial_loss
-from mdata.models.search import Point, Search, settings_at
-from mdata.models.workers import Workers
+from mdata.models.training.jobs import Job, trial_ap50, trial_loss
+from mdata.models.training.search import Point, Search, settings_at
+from mdata.models.training.workers import Workers
 
 USUAL: Point = {}  # the model's own settings
 

@@ -13,12 +13,12 @@ from mdata.core.errors import MdataError
 from mdata.core.files import write_atomically
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
-from mdata.models.batches import Batches
 from mdata.models.config import Budget
-from mdata.models.detector import Detector, Target
 from mdata.models.device import best_device, enough_memory
-from mdata.models.optimizers import make_optimizers
-from mdata.models.schedule import Schedule
+from mdata.models.networks.detector import Detector, Target
+from mdata.models.training.batches import Batches
+from mdata.models.training.optimizers import make_optimizers
+from mdata.models.training.schedule import Schedule
 
 _SGD_MAX_NORM = 35.0  # of the gradient
 

@@ -1,0 +1,1 @@
+"""The detectors, and the parts that they share."""

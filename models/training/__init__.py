@@ -1,0 +1,1 @@
+"""The training loop, the searches around it, and where both run."""
