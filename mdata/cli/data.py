@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from mdata.cli import deploy_summaries, summaries
-from mdata.cli.field import Threshold
+from mdata.cli.deploying import Threshold
 from mdata.cli.terminal import Json, open_project, show
 from mdata.core.errors import UsageError
 

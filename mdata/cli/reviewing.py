@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from mdata.cli.field import Side, Threshold
+from mdata.cli.deploying import Side, Threshold
 from mdata.cli.summaries import LISTED, many, unread
 from mdata.cli.terminal import Json, open_project, show, table
 from mdata.core.desktop import has_desktop
