@@ -93,8 +93,8 @@ def main() -> None:
             kind = SETS[ROWS[row][0]][3]
             columns = {key: [result[kind][key] for result in results] for key in ("ap", "ap50")}
             shown = [
-                f"{kind} {key} {statistics.median(own):.3f} ({' '.join(f'{value:.3f}' for value in own)})"
-                for key, own in columns.items()
+                f"{kind} {key} {statistics.median(values):.3f} ({' '.join(f'{value:.3f}' for value in values)})"
+                for key, values in columns.items()
             ]
             seen, seconds = (
                 statistics.median(result[key] or 0 for result in results)
@@ -103,7 +103,7 @@ def main() -> None:
             print(f"{row:20} {', '.join(shown)}; {seen:.0f} images seen; {1000 * seconds:.0f} ms an image")
         elif results:
             print(
-                f"{row:20} best loss, and the usual settings': {[(round(own['best'], 3), round(own['usual'], 3)) for own in results]}"
+                f"{row:20} best loss, and the usual settings': {[(round(study['best'], 3), round(study['usual'], 3)) for study in results]}"
             )
 
 

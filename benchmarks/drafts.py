@@ -22,16 +22,19 @@ def main() -> None:
     arguments = parser.parse_args()
     entries = read("labelme", arguments.samples.resolve() / "ore-labelme/val", ReadOptions(arguments.data)).entries
     sam, best, boxed, drafts, seconds = Sam(SILENT), [], [], 0, []
-    for sample in spread_over([own.sample for own in entries if "roca" in own.sample.objects.labels], arguments.tiles):
+    for sample in spread_over(
+        [entry.sample for entry in entries if "roca" in entry.sample.objects.labels], arguments.tiles
+    ):
         rocks, pixels = sample.objects[np.array(sample.objects.labels) != "banda"], load_image(sample.path)
         started = time.perf_counter()
         found = [outline for outline, _ in sam.rocks(pixels, sample.width, sample.height)]
         between = time.perf_counter()
         within = sam.outlines_in(pixels, rocks.boxes_xyxy, sample.width, sample.height)
         seconds.append((between - started, time.perf_counter() - between))
-        best += [max(outline_iou(own, other) for other in found) for own in rocks.outlines]
+        best += [max(outline_iou(labelled, other) for other in found) for labelled in rocks.outlines]
         boxed += [
-            outline_iou(own, other) if other else 0 for own, (other, _) in zip(rocks.outlines, within, strict=True)
+            outline_iou(labelled, other) if other else 0
+            for labelled, (other, _) in zip(rocks.outlines, within, strict=True)
         ]
         drafts += len(found)
     print(f"{len(best)} labelled rocks, {drafts} drafts: recall {np.mean(np.array(best) >= 0.5):.2f} at IoU 0.5")

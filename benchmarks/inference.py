@@ -12,7 +12,7 @@ import synthetic
 from harness import command, options, scratch
 from mdata.core.images import load_image
 from mdata.history.snapshot import Snapshot
-from mdata.inference.network import MIN_SCORE, Detections, find, padded
+from mdata.inference.network import MIN_SCORE, Detections, detect_objects, padded
 from mdata.inference.runtime import OnnxNetwork
 from mdata.models.building import load_model
 from mdata.models.portable import encode_onnx
@@ -38,14 +38,17 @@ def beside_eager(project: Path, name: str, folder: Path) -> None:
     dataset, model = Snapshot(project, run.snapshot).load(), load_model(run.folder(project) / "holdout" / WEIGHTS)
     samples = [dataset.by_id[id_] for id_ in run.splits[0].test_ids]
     images, threshold = (
-        [load_image(own.path, model.config.longest_side_px) for own in samples],
+        [load_image(sample.path, model.config.longest_side_px) for sample in samples],
         run.saved_score(project).threshold,
     )
     (file := folder / "model.onnx").write_bytes(encode_onnx(model, card_of(model.config)))
     milliseconds, aps = [], []
     for make in (lambda limit: Eager(model, limit), lambda limit: OnnxNetwork(file, threshold=limit)):
         network = make(MIN_SCORE)
-        found = [find(network, pixels, own.width, own.height) for pixels, own in zip(images, samples, strict=True)]
+        found = [
+            detect_objects(network, pixels, sample.width, sample.height)
+            for pixels, sample in zip(images, samples, strict=True)
+        ]
         scorer = Scorer(samples, found, list(dataset.classes), np.zeros(len(samples), int))
         aps.append(scorer.overall(scorer.kinds[-1]).ap)
         network, times = make(threshold), []

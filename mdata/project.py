@@ -23,9 +23,10 @@ if TYPE_CHECKING:
     from mdata.core.counts import Counts
     from mdata.curate.finding import Finding
     from mdata.curate.folding import Folded
-    from mdata.deploy.choosing import Onnx
-    from mdata.deploy.measuring import Clearances, RockSizes
+    from mdata.deploy.clearances import Clearances
+    from mdata.deploy.exporting import Onnx
     from mdata.deploy.predicting import Predicted
+    from mdata.deploy.rock_sizes import RockSizes
     from mdata.editing.copies import Augmented
     from mdata.editing.exporting import Exported
     from mdata.editing.importing import Imported
@@ -324,7 +325,7 @@ class Project:
 
     def export_onnx(self, out: str | Path, *, run: str | None = None, threshold: float | None = None) -> Onnx:
         """Write a model as one file, with its classes, threshold and preprocessing inside."""
-        from mdata.deploy.choosing import export_onnx
+        from mdata.deploy.exporting import export_onnx
 
         return export_onnx(self._repository, out, run=run, threshold=threshold)
 
@@ -334,7 +335,7 @@ class Project:
 
         `by` says what makes a blast. `drawings` is how many photos are drawn with their sizes, coarsest first.
         """
-        from mdata.deploy.measuring import measure_rocks
+        from mdata.deploy.rock_sizes import measure_rocks
 
         return measure_rocks(self._repository, photos, **options)
 
@@ -345,7 +346,7 @@ class Project:
 
         As for rocks, it goes by the labels, by a `run`'s held-out predictions, or by new photos and video.
         """
-        from mdata.deploy.measuring import measure_clearance
+        from mdata.deploy.clearances import measure_clearance
 
         return measure_clearance(self._repository, moving, fixed, source, **options)
 

@@ -47,7 +47,7 @@ def build(config: ModelConfig, weights: Path | None = None) -> Detector:
 
 
 def encode_model(model: Detector, seen: Iterable[str]) -> bytes:
-    """A file that holds its own config, and the marks of the images that the model has `seen`."""
+    """A file that holds its parameters config, and the content hashes of the images that the model has `seen`."""
     notes = {"config": msgspec.json.encode(asdict(model.config)).decode(), "seen": " ".join(sorted(seen))}
     return save({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, notes)
 
@@ -88,9 +88,11 @@ def _damaged(file: Path) -> MdataError:
 def _from_ours(config: ModelConfig, state: State) -> Detector:
     """The backbone must be the same. Of the rest, what has another shape, as with other classes, starts anew."""
     model = MODELS[config.model].network(config, Backbone(config))
-    own = model.state_dict()
-    fitting = {name: tensor for name, tensor in state.items() if name in own and tensor.shape == own[name].shape}
-    if any(name.startswith("backbone.") and name not in fitting for name in own):
+    parameters = model.state_dict()
+    fitting = {
+        name: tensor for name, tensor in state.items() if name in parameters and tensor.shape == parameters[name].shape
+    }
+    if any(name.startswith("backbone.") and name not in fitting for name in parameters):
         raise RuntimeError("another backbone")
     model.load_state_dict(fitting, strict=False)
     return model
@@ -100,7 +102,7 @@ def _from_coco(config: ModelConfig, state: State) -> Detector:
     """A class named `person` keeps COCO's output for people; other classes start anew."""
     body = {name.removeprefix(_BACKBONE): tensor for name, tensor in state.items() if name.startswith(_BACKBONE)}
     model = MODELS[config.model].network(config, Backbone(replace(config, pretrained=True), body))
-    own = model.state_dict()
+    parameters = model.state_dict()
     for name, tensor in state.items():
         if name.startswith(_BACKBONE):
             continue
@@ -109,8 +111,8 @@ def _from_coco(config: ModelConfig, state: State) -> Detector:
         for theirs, ours in _COCO_NAMES.items():
             name = re.sub(theirs, ours, name)
         if not name.startswith("class_tower.8"):
-            own[name].copy_(tensor)
+            parameters[name].copy_(tensor)
         elif "person" in config.classes:
             people = tensor.unflatten(0, (-1, _COCO_CLASSES))[:, 1]
-            own[name].unflatten(0, (-1, len(config.classes)))[:, config.classes.index("person")] = people
+            parameters[name].unflatten(0, (-1, len(config.classes)))[:, config.classes.index("person")] = people
     return model

@@ -16,14 +16,14 @@ from mdata.runs import WEIGHTS
 def predict_under(
     folder: Path, samples: Sequence[Sample], effect: str, severity: float, reporter: Reporter
 ) -> dict[str, Objects]:
-    """Each image is spoilt at its full size, and in the same way for every run, so that runs can be compared."""
+    """Each image is degraded at its full size, and in the same way for every run, so that runs can be compared."""
     model = load_model(folder / WEIGHTS)
 
-    def spoilt(sample: Sample) -> Pixels:
-        return shrunk(
-            spoil(load_image(sample.path), {effect: severity}, int(sample.id[:13], 16)), model.config.longest_side_px
-        )
+    def degraded(sample: Sample) -> Pixels:
+        seed = int(sample.id[:13], 16)
+        pixels = spoil(load_image(sample.path), {effect: severity}, seed)
+        return shrunk(pixels, model.config.longest_side_px)
 
-    found = predictions(network_for(model, len(samples)), samples, spoilt)
-    tracked = reporter.track(found, f"{folder.name} under {effect} {severity:g}", len(samples))
+    predicted = predictions(network_for(model, len(samples)), samples, degraded)
+    tracked = reporter.track(predicted, f"{folder.name} under {effect} {severity:g}", len(samples))
     return {sample.id: objects for sample, objects in zip(samples, tracked, strict=True)}

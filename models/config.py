@@ -43,7 +43,7 @@ class ModelConfig:
     upside_down: bool = False  # whether training may turn images over and on their side
 
     backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "darknet53"] = "resnet18"
-    depths: tuple[Count, Count, Count, Count] | None = None  # blocks in each stage of a ResNet; None for its own
+    depths: tuple[Count, Count, Count, Count] | None = None  # blocks in each stage of a ResNet; None for the usual
     pretrained: bool = True
     dense_links: bool = False  # YOLO's
     cascade: bool = True  # Mask R-CNN's proposals
@@ -61,12 +61,12 @@ class ModelConfig:
 
     def changed(self, settings: Mapping[str, Any]) -> "ModelConfig":
         """With a user's settings, checked."""
-        own = asdict(self)
-        free = [name for name in own if name not in ("model", "size", "classes", "seed", "effects")]
+        current = asdict(self)
+        free = [name for name in current if name not in ("model", "size", "classes", "seed", "effects")]
         if unknown := [name for name in settings if name not in free]:
             raise UsageError(f"There is no setting {unknown[0]!r}. The settings are: {', '.join(free)}.")
         try:
-            config = msgspec.convert(own | dict(settings), ModelConfig)
+            config = msgspec.convert(current | dict(settings), ModelConfig)
         except msgspec.ValidationError as error:
             raise UsageError(f"A setting is wrong: {str(error).replace('$.', '')}.") from error
         if config.batch_size % config.batch_parts:

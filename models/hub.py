@@ -29,23 +29,24 @@ def load_from_hub(repository: str, class_name: str, reporter: Reporter) -> Any:
 
 
 def _folder(repository: str, reporter: Reporter) -> Path:
-    name, own = repository.rpartition("/")[2], os.environ.get(WEIGHTS_VARIABLE)
+    name = repository.rpartition("/")[2]
+    users_folder = os.environ.get(WEIGHTS_VARIABLE)
     cure = (
         f"Without a network, fetch {' and '.join(_FILES)} from https://huggingface.co/{repository} elsewhere, "
         f"put them in a folder named {name}, and set {WEIGHTS_VARIABLE} to the folder that holds that one."
     )
     try:
         folder = (
-            Path(own, name)
-            if own
+            Path(users_folder, name)
+            if users_folder
             else Path(snapshot_download(repository, allow_patterns=_FILES, local_files_only=True))
         )
         if all((folder / file).is_file() for file in _FILES):
             return folder
     except LocalEntryNotFoundError:
         pass
-    if own:
-        raise MdataError(f"{WEIGHTS_VARIABLE} names {own}, which has no {name}. {cure}")
+    if users_folder:
+        raise MdataError(f"{WEIGHTS_VARIABLE} names {users_folder}, which has no {name}. {cure}")
     reporter.say(f"Downloading the pretrained model {repository} (about 160 MB, once).")
     try:
         return Path(snapshot_download(repository, allow_patterns=_FILES))

@@ -26,10 +26,12 @@ class People:
     def detect(self, pixels: Pixels) -> Detections:
         device = best_device()
         with device.autocast(), enough_memory():
-            found = self._model(normalised(torch.tensor(pixels[None], device=device.device).permute(0, 3, 1, 2)))
-        features = found.last_hidden_state[0].float()  # the heads again in float32, as boxes need its precision
+            outputs = self._model(normalised(torch.tensor(pixels[None], device=device.device).permute(0, 3, 1, 2)))
+        features = outputs.last_hidden_state[0].float()  # the heads again in float32, as boxes need its precision
         scores, rows = self._model.class_labels_classifier(features).softmax(dim=1)[:, _PERSON].sort(descending=True)
-        sure = scores >= self.card.threshold
-        centres, sizes = self._model.bbox_predictor(features[rows[sure]]).sigmoid().cpu().split(2, dim=1)
+        confident = scores >= self.card.threshold
+        centres, sizes = self._model.bbox_predictor(features[rows[confident]]).sigmoid().cpu().split(2, dim=1)
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1) * torch.tensor(pixels.shape[1::-1] * 2)
-        return Detections(boxes.numpy(), torch.zeros(len(boxes), dtype=torch.long).numpy(), scores[sure].cpu().numpy())
+        return Detections(
+            boxes.numpy(), torch.zeros(len(boxes), dtype=torch.long).numpy(), scores[confident].cpu().numpy()
+        )

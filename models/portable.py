@@ -27,8 +27,9 @@ class _Whole(nn.Module):
         sizes: Any = torch.cat([shrunk, (shrunk / CELL_PX).ceil() * CELL_PX - shrunk]).long()  # traced, so not numbers
         rows, columns, below, right = sizes.unbind()
         pixels = functional.interpolate(image.permute(2, 0, 1)[None].float(), [rows, columns], mode="bilinear")
-        found = self.model.detect(functional.pad(pixels, (0, right, 0, below), value=PADDING), threshold)
-        return found.boxes * (size / shrunk).flip(0).repeat(2), *(own for own in found[1:] if own is not None)
+        detections = self.model.detect(functional.pad(pixels, (0, right, 0, below), value=PADDING), threshold)
+        boxes = detections.boxes * (size / shrunk).flip(0).repeat(2)
+        return boxes, *(column for column in detections[1:] if column is not None)
 
 
 def encode_onnx(model: Detector, card: Card) -> bytes:

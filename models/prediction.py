@@ -8,7 +8,7 @@ from mdata.core.images import Pixels, load_image
 from mdata.core.objects import Objects
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
-from mdata.inference.network import MIN_SCORE, Card, Detections, Network, find, padded
+from mdata.inference.network import MIN_SCORE, Card, Detections, Network, detect_objects, padded
 from mdata.inference.runtime import OnnxNetwork
 from mdata.models.config import ModelConfig
 from mdata.models.device import best_device, enough_memory
@@ -30,8 +30,8 @@ class TorchNetwork:
         device = best_device()
         batch = torch.from_numpy(padded(pixels)[None]).permute(0, 3, 1, 2).to(device.device)
         with device.autocast(), enough_memory():
-            found = self.model.detect(batch, torch.tensor(self.card.threshold))
-        return Detections(*(column.cpu().numpy() for column in found if column is not None))
+            detections = self.model.detect(batch, torch.tensor(self.card.threshold))
+        return Detections(*(column.cpu().numpy() for column in detections if column is not None))
 
 
 def network_for(model: Detector, images: int) -> Network:
@@ -48,4 +48,7 @@ def predictions(
 ) -> Iterator[Objects]:
     """`load` gives an image's pixels at the network's size, where they are not its file's. It works ahead."""
     loaded = map_threads(load or (lambda sample: load_image(sample.path, network.card.longest_side_px)), samples)
-    return (find(network, pixels, own.width, own.height) for own, pixels in zip(samples, loaded, strict=True))
+    return (
+        detect_objects(network, pixels, sample.width, sample.height)
+        for sample, pixels in zip(samples, loaded, strict=True)
+    )

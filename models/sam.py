@@ -55,8 +55,8 @@ class Sam:
             steps = ((np.arange(count) + 0.5) * _CELLS / count).astype(int)
             points = np.array([(x, y) for y in steps for x in steps if not taken[y, x]]).reshape(-1, 1, 2)
             answers = self._ask(embeddings, "input_points", torch.tensor((points + 0.5) * SIDE_PX / _CELLS).float())
-            candidates = [own for answer in answers if (own := _likeliest_rock(*answer))]
-            for quality, (x, y), field in sorted(candidates, key=lambda own: -own[0]):
+            candidates = filter(None, (_likeliest_rock(*answer) for answer in answers))
+            for quality, (x, y), field in sorted(candidates, key=lambda candidate: -candidate[0]):
                 place, inside = taken[y : y + len(field), x : x + field.shape[1]], field > 0
                 if place[inside].mean() < _MOST_SHARED:
                     place |= inside

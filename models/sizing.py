@@ -44,7 +44,7 @@ def _object_sizes(samples: Sequence[Sample]) -> tuple[Floats, Floats, Floats]:
     targets = [(sample.objects or NO_OBJECTS).targets.boxes_xyxy for sample in samples]
     frames = np.reshape([(sample.width, sample.height) for sample in samples], (-1, 2)).astype(float)
     boxes = np.concatenate([NO_OBJECTS.boxes_xyxy, *targets])
-    return frames, boxes[:, 2:] - boxes[:, :2], np.repeat(frames.max(axis=1), [len(own) for own in targets])
+    return frames, boxes[:, 2:] - boxes[:, :2], np.repeat(frames.max(axis=1), list(map(len, targets)))
 
 
 def _whole_cells(pixels: float) -> int:

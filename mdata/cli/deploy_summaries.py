@@ -9,9 +9,10 @@ from mdata.cli.summaries import LISTED, many, unread
 from mdata.cli.terminal import table
 
 if TYPE_CHECKING:
-    from mdata.deploy.choosing import Onnx
-    from mdata.deploy.measuring import Clearances, RockSizes
+    from mdata.deploy.clearances import Clearances
+    from mdata.deploy.exporting import Onnx
     from mdata.deploy.predicting import Predicted
+    from mdata.deploy.rock_sizes import RockSizes
 
 
 def predicted(result: Predicted) -> Iterator[str]:
@@ -41,8 +42,12 @@ def rock_sizes(result: RockSizes) -> Iterator[str]:
     where = f"{many(result.rocks, 'rock')} in {many(result.photos, 'photo')}"
     yield f"{where}, by {result.size}, weighted by {result.weighting}:"
     rows = [
-        (own.name, own.rocks, *(size and round(size) for size in (own.d10_mm, own.d50_mm, own.d80_mm, own.largest_mm)))
-        for own in [*result.blasts[: LISTED * (len(result.blasts) > 1)], result]
+        (
+            blast.name,
+            blast.rocks,
+            *(size and round(size) for size in (blast.d10_mm, blast.d50_mm, blast.d80_mm, blast.largest_mm)),
+        )
+        for blast in [*result.blasts[: LISTED * (len(result.blasts) > 1)], result]
     ]
     yield from table(("blast", "rocks", "D10 mm", "D50 mm", "D80 mm", "longest mm"), rows)
     if result.intervals_mm:

@@ -1,10 +1,11 @@
 """The commands that train."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from mdata.cli import run_summaries as summaries
 from mdata.cli.terminal import AllowLeaks, Json, Seed, listed, open_project, show
@@ -23,6 +24,7 @@ Ray = Annotated[
 
 
 def train(
+    context: Context,
     model: Annotated[str | None, Option(help=f"{_MODELS}, or all.", show_default="chosen from the labels")] = None,
     size: Size = "small",
     fold: Annotated[int | None, Option(help="Only this fold, from 0.")] = None,
@@ -45,25 +47,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a detector for each fold. It is scored on the originals that it never saw."""
-    result = open_project().train(
-        model=model,
-        size=size,
-        fold=fold,
-        holdout=holdout,
-        final=final,
-        minutes=minutes,
-        steps=steps,
-        epochs=epochs,
-        name=name,
-        seed=seed,
-        copies=copies,
-        augment=listed(augment),
-        weights=weights,
-        tuned=tuned,
-        settings=_parsed(settings),
-        ray=ray,
-        allow_leaks=allow_leaks,
-    )
+    result = open_project().train(**_keywords(context))
     from mdata.experiments.training import FinalRun, Ranking
 
     describers: dict[type, Any] = {FinalRun: summaries.final, Ranking: summaries.ranked}
@@ -71,6 +55,7 @@ def train(
 
 
 def tune(
+    context: Context,
     search: Annotated[
         Literal["swarm", "random", "grid"],
         Argument(help="swarm or random search the rate, its schedule and the momentum; grid, the focal loss."),
@@ -90,22 +75,14 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search for better settings. It never sees the images that will be scored."""
-    result = open_project().tune(
-        search,
-        model=model,
-        size=size,
-        fold=fold,
-        holdout=holdout,
-        final=final,
-        minutes=minutes,
-        steps=steps,
-        trials=trials,
-        seed=seed,
-        settings=_parsed(settings),
-        ray=ray,
-        allow_leaks=allow_leaks,
-    )
-    show(result, as_json, summaries.tuned)
+    show(open_project().tune(**_keywords(context)), as_json, summaries.tuned)
+
+
+def _keywords(context: Context) -> dict[str, Any]:
+    """The command's parameters as those of its method, which have the same names."""
+    readers: dict[str, Callable[[Any], Any]] = {"augment": listed, "settings": _parsed}
+    given = {name: value for name, value in context.params.items() if name != "as_json"}
+    return {name: readers[name](value) if name in readers else value for name, value in given.items()}
 
 
 def with_ray_address(arguments: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Which model `predict`, `prelabel`, `measure` and `export onnx` use, and at what threshold. No store is started."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import write_atomically
 from mdata.core.progress import Reporter
 from mdata.history.log import History
-from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
 from mdata.inference.runtime import OnnxNetwork
 from mdata.inference.tiling import Predictor
@@ -18,14 +17,6 @@ from mdata.runs import EXTERNAL, WEIGHTS, Run, list_runs, read_model_record
 _UNSCORED_THRESHOLD = 0.3
 _CACHED_ONNX = "model.onnx"
 _SIDES_PX = range(32, 20_001)
-
-
-@dataclass(frozen=True)
-class Onnx:
-    file: Path
-    run: str
-    classes: tuple[str, ...]
-    threshold: float
 
 
 class Chosen(NamedTuple):
@@ -49,7 +40,7 @@ def choose(root: Path, name: str | None, threshold: float | None, reporter: Repo
         alike = [other for other in runs if (other.model, other.size) == (run.model, run.size)]
         scored = [(other.name, score.threshold) for other in [*alike, run] if (score := other.saved_score(root))]
         source, threshold = scored[-1] if scored else (None, _UNSCORED_THRESHOLD)
-        why = f"from the score of {source}" if source else f"a guess, as no {run.model} has been scored here"
+        why = f"from the score of {source}" if source else f"the default, as no {run.model} has been scored here"
     part = f"the model of {run.splits[0].name} of " if run.is_scored else ""
     reporter.say(f"Using {part}{run.name}, at a threshold of {threshold:.2f} ({why}).")
     return Chosen(run, folder, {"classes": classes, "threshold": threshold})
@@ -106,15 +97,3 @@ def _in_torch(chosen: Chosen) -> Any:
 
     model = load_model(chosen.folder / WEIGHTS)
     return TorchNetwork(model, replace(card_of(model.config), **chosen.card))
-
-
-def export_onnx(
-    repository: Repository, out: str | Path, *, run: str | None = None, threshold: float | None = None
-) -> Onnx:
-
-    check_threshold(threshold)
-    chosen, file = choose(repository.root, run, threshold, repository.reporter), Path(out).expanduser().resolve()
-    if (file := file if file.suffix.lower() == ".onnx" else file / f"{chosen.run.name}.onnx").exists():
-        raise MdataError(f"{file} exists. Export to a new name.")
-    write_atomically(file, onnx_of(chosen))
-    return Onnx(file, chosen.run.name, **chosen.card)

@@ -32,7 +32,7 @@ from mdata.inference.recording import recording
 from mdata.inference.tiling import Predictor
 from mdata.pages.table import Table
 
-LABEL_FORMATS = [name for name, own in FORMATS.items() if own.write]
+LABEL_FORMATS = [name for name in FORMATS if FORMATS[name].write]
 _DRAWN_SIDE_PX = 1600
 
 
@@ -56,7 +56,7 @@ class Predicted:
     problems: list[Problem]
 
 
-class Prediction:
+class PredictionWriter:
     def __init__(self, sources: Sources, predictor: Predictor, folder: Path, draw: bool) -> None:
         self.sources, self.predictor, self.folder, self.draw = sources, predictor, folder, draw
         self.card = predictor.network.card
@@ -105,10 +105,10 @@ class Prediction:
         file = self._new_file("drawn", name, ".mp4")
 
         def picture(pixels: Pixels, objects: Objects) -> Pixels:
-            own = self._drawn(pixels, objects, 1)
+            drawing = self._drawn(pixels, objects, 1)
             if alarms.zone is not None:
-                cv2.polylines(own, [np.rint(alarms.zone).astype(np.int32)], True, (255, 255, 255), 2, cv2.LINE_AA)
-            return own
+                cv2.polylines(drawing, [np.rint(alarms.zone).astype(np.int32)], True, (255, 255, 255), 2, cv2.LINE_AA)
+            return drawing
 
         def keep_event(event: Event, best: Sighting) -> None:
             events.append(event)
@@ -165,8 +165,8 @@ class Prediction:
         return drawn(pixels, objects, scale, colours, [f"{shape.label} {shape.score:.2f}" for shape in objects])
 
     def _write_labels(self, format_name: str, photos: list[Sample]) -> None:
-        marked = keep("labelme", {"flags": {"model-labelled": True}})
-        samples = [(replace(sample, number=number, fields=marked), None) for number, sample in enumerate(photos, 1)]
+        flagged = keep("labelme", {"flags": {"model-labelled": True}})
+        samples = [(replace(sample, number=number, fields=flagged), None) for number, sample in enumerate(photos, 1)]
         classes = {name: number for number, name in enumerate(dict.fromkeys(self.card.classes), 1)}
         write = FORMATS[format_name].write
         assert write is not None
@@ -189,6 +189,7 @@ def predict(
     fps: float | None = None,
 ) -> Predicted:
 
-    sources, folder = Sources(source, repository.reporter), output_folder(repository.root, out, "predictions")
+    sources = Sources(source, repository.reporter)
+    folder = output_folder(repository.root, out, "predictions")
     predictor = open_predictor(repository.root, run, pretrained, threshold, side, repository.reporter)
-    return Prediction(sources, predictor, folder, draw).run(format, alarms, zone, fps)
+    return PredictionWriter(sources, predictor, folder, draw).run(format, alarms, zone, fps)

@@ -68,7 +68,8 @@ class Sources:
 
     def _searched(self, predictor: Predictor, sample: Sample, pixels: Pixels) -> tuple[Sample, Pixels]:
         if not self._told_of_tiles and not predictor.side_px and predictor.is_tiled(sample.width, sample.height):
-            self._told_of_tiles, card = True, predictor.network.card
+            self._told_of_tiles = True
+            card = predictor.network.card
             self.reporter.say(
                 f"{sample.name} is far larger than the {card.photo_side_px}-pixel photos that the model learned from, "
                 "so it is searched in tiles. If it shows the same view with more pixels, "
@@ -81,7 +82,9 @@ def output_folder(root: Path, out: str | Path | None, kind: str) -> Path:
     """An empty folder, so that nothing is ever written over: the user's choice, or the next of its kind."""
     if out is None:
         parent = root / WORK_FOLDER / kind
-        folder = next(folder for n in count(1) if not (folder := parent / str(n)).exists())
-    elif (folder := Path(out).expanduser().resolve()).exists() and (folder.is_file() or any(folder.iterdir())):
+        numbered = (parent / str(number) for number in count(1))
+        return next(folder for folder in numbered if not folder.exists())
+    folder = Path(out).expanduser().resolve()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise MdataError(f"{folder} is not an empty folder. Give --out a new one.")
     return folder

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from mdata.core.errors import MdataError, UsageError
 from mdata.curate.folding import with_families
@@ -10,6 +11,7 @@ from mdata.history.repository import Repository
 from mdata.runs import EXTERNAL, Run, scored_run
 from mdata.scoring.comparison import Difference, difference
 from mdata.scoring.evaluation import warnings
+from mdata.scoring.scores import Scorer
 
 
 @dataclass(frozen=True)
@@ -24,35 +26,39 @@ def compare(repository: Repository, names: Sequence[str], under: Sequence[str]) 
         raise UsageError("Name two runs or more. `mdata stats` lists them.")
     runs = [scored_run(repository.root, name) for name in names]
     dataset, _ = with_families(repository, folds=False)
-    scorings = [RunEvaluator(repository.root, run, dataset, repository.reporter) for run in runs]
-    first, *others = scorings
+    evaluators = [RunEvaluator(repository.root, run, dataset, repository.reporter) for run in runs]
+    first, *others = evaluators
     for other in others:
         _check_paired(first.run, other.run)
     differences: list[Difference] = []
-    for effect, severity in [(None, 0.0), *((effect, severity) for effect in under for severity in SEVERITIES)]:
+    for effect, severity in [(None, 0.0), *product(under, SEVERITIES)]:
         condition = f"simulated {effect} {severity:g}" if effect else "as photographed"
-        base, *rest = (
-            s.scorer(s.predictions_under(effect, severity) if effect else s.run.predictions(s.root)) for s in scorings
-        )
-        differences += [
-            difference((first.run.name, o.run.name), (base, scorer), condition)
-            for o, scorer in zip(others, rest, strict=True)
-        ]
+        base = _scorer(first, effect, severity)
+        for other in others:
+            scorers = base, _scorer(other, effect, severity)
+            differences.append(difference((first.run.name, other.run.name), scorers, condition))
     notes = [
-        f"{s.run.name}: {warning}"
-        for s in scorings
-        for warning in warnings(any(split.allows_leaks for split in s.run.splits), s.run.is_stale(s.dataset))
+        f"{run.name}: {warning}"
+        for run in runs
+        for warning in warnings(any(split.allows_leaks for split in run.splits), run.is_stale(dataset))
     ]
     return Compared(len(first.samples), differences, notes)
 
 
+def _scorer(evaluator: RunEvaluator, effect: str | None, severity: float) -> Scorer:
+    if effect is None:
+        return evaluator.scorer(evaluator.run.predictions(evaluator.root))
+    return evaluator.scorer(evaluator.predictions_under(effect, severity))
+
+
 def _check_paired(first: Run, second: Run) -> None:
-    own, other = ({frozenset(split.test_ids) for split in run.splits} for run in (first, second))
-    own_images, other_images = frozenset().union(*own), frozenset().union(*other)
-    if own_images != other_images:
-        why = f"{len(own_images)} and {len(other_images)} images, of which they share {len(own_images & other_images)}"
-    elif own != other and EXTERNAL not in (first.model, second.model):
-        why = "the same images, but dealt to other folds"
+    first_folds, second_folds = ({frozenset(split.test_ids) for split in run.splits} for run in (first, second))
+    first_images, second_images = frozenset().union(*first_folds), frozenset().union(*second_folds)
+    if first_images != second_images:
+        shared = len(first_images & second_images)
+        why = f"{len(first_images)} and {len(second_images)} images, of which they share {shared}"
+    elif first_folds != second_folds and EXTERNAL not in (first.model, second.model):
+        why = "the same images, but in other folds"
     else:
         return
     raise MdataError(

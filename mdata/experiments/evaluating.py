@@ -91,13 +91,13 @@ class RunEvaluator:
         condition = f"{effect}-{severity:g}"
         known = self.run.predictions(self.root, condition)
         for fold, split in enumerate(self.run.splits):
-            own = [sample for sample in self.samples if self.fold_of[sample.id] == fold]
-            if any(sample.id not in known for sample in own):
+            held_out = [sample for sample in self.samples if self.fold_of[sample.id] == fold]
+            if any(sample.id not in known for sample in held_out):
                 from mdata.models.conditions import predict_under
 
-                found = predict_under(self.folder / split.name, own, effect, severity, self.reporter)
-                save_predictions(self.folder / split.name, found, condition)
-                known |= found
+                predicted = predict_under(self.folder / split.name, held_out, effect, severity, self.reporter)
+                save_predictions(self.folder / split.name, predicted, condition)
+                known |= predicted
         return known
 
     def evaluate(

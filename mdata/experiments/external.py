@@ -15,7 +15,7 @@ from mdata.runs import EXTERNAL, Run, new_name, save_predictions
 def adopt(path: Path, root: Path, dataset: Dataset, fold: int | None, tag: str | None, name: str | None) -> Run:
     """Scored on the fold or the tag, or else on all labelled originals."""
     predictions = read_predictions(path, dataset)
-    if unknown := {label for found in predictions.values() for label in found.labels} - dataset.classes.keys():
+    if unknown := {label for objects in predictions.values() for label in objects.labels} - dataset.classes.keys():
         raise MdataError(
             f"{path} predicts {unknown.pop()!r}, which is no class of the project: {', '.join(dataset.classes)}."
         )

@@ -1,46 +1,46 @@
-"""What the user asks of a training or a search, and the jobs that follow from it."""
+"""What the user asks of a training or a search."""
 
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from mdata.augment.effects import check_effects
 from mdata.core.dataset import Dataset, Split
-from mdata.core.errors import MdataError, UsageError
-from mdata.core.progress import Reporter
-from mdata.core.sample import check_images
-from mdata.curate import splits
-from mdata.curate.folding import with_families
-from mdata.curate.splits import has_targets
-from mdata.history.repository import Repository
-from mdata.history.settling import remake_missing_copies
-from mdata.history.snapshot import Snapshot
+from mdata.core.errors import UsageError
 from mdata.models.catalog import MODELS, fit_config
 from mdata.models.config import ModelConfig, Size
+
+# A run's record has these in its model, size, splits, budget, name and seed; where it ran makes no difference to it.
+_RECORDED_APART = {
+    *("model", "size", "fold", "holdout", "final", "copies", "allow_leaks"),
+    *("minutes", "steps", "epochs", "name", "seed", "ray"),
+}
 
 
 @dataclass(frozen=True)
 class TrainOptions:
-    model: str | None = None
-    size: Size = "small"
-    fold: int | None = None
-    holdout: str | None = None
-    final: bool = False
-    copies: bool = True
-    allow_leaks: bool = False
-    ray: str | None = None
-    minutes: float | None = None
-    steps: int | None = None
-    epochs: int | None = None
-    name: str | None = None
+    """The options of `mdata train`, under the same names. With no `fold`, `holdout` or `final`, every fold trains."""
+
+    model: str | None = None  # a name in `MODELS`, or "all"; None chooses from the labels
+    size: Size = "small"  # small suits a CPU; paper is as published
+    fold: int | None = None  # train and score only this fold, from 0
+    holdout: str | None = None  # score on the images with this tag
+    final: bool = False  # train on everything, which leaves nothing to score on
+    copies: bool = True  # train on the stored augmented copies too
+    allow_leaks: bool = False  # with `holdout`: keep the family of scored images in training
+    ray: str | None = None  # the address of a Ray cluster, or "local" for a new one
+    minutes: float | None = None  # for the whole command
+    steps: int | None = None  # for each model
+    epochs: int | None = None  # for each model
+    name: str | None = None  # of the run
     seed: int = 0
-    augment: Sequence[str] = ()
-    settings: Mapping[str, Any] | None = None
-    weights: str | Path | None = None
-    tuned: str | None = None
+    augment: Sequence[str] = ()  # effects for half the training images, on the fly
+    settings: Mapping[str, Any] | None = None  # fields of `ModelConfig`, as `--set` gives them
+    weights: str | Path | None = None  # to start from: a file, an earlier run, or "coco"
+    tuned: str | None = None  # the study whose model and settings to use
 
     def __post_init__(self) -> None:
         given = [amount for amount in (self.minutes, self.steps, self.epochs) if amount is not None]
@@ -56,13 +56,21 @@ class TrainOptions:
     def has_budget(self) -> bool:
         return bool(self.minutes or self.steps or self.epochs)
 
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return {field.name: value for field, value in values if value not in (field.default, [], {})}
+
     @property
-    def options(self) -> str:
-        named = {"augment": ",".join(self.augment), "weights": self.weights, "tuned": self.tuned}
-        settings = (
-            f"--set {name}={json.dumps(value, separators=(',', ':'))}" for name, value in (self.settings or {}).items()
-        )
-        return " ".join([*(f"--{name} {value}" for name, value in named.items() if value), *settings])
+    def as_typed(self) -> str:
+        """The options that a run's record has no other place for."""
+        words = []
+        for name, value in self.given().items():
+            if name not in _RECORDED_APART and name != "settings":
+                words += [flag(name), ",".join(value) if isinstance(value, list | tuple) else str(value)]
+        for name, value in (self.settings or {}).items():
+            words += ["--set", f"{name}={json.dumps(value, separators=(',', ':'))}"]
+        return " ".join(words)
 
     def config(self, dataset: Dataset, split: Split, model: str) -> ModelConfig:
         """Fitted to the split's training images alone."""
@@ -71,34 +79,5 @@ class TrainOptions:
         return replace(config, effects=tuple(self.augment))
 
 
-def choose_splits(repository: Repository, request: TrainOptions) -> tuple[Dataset, Snapshot, list[Split]]:
-    fold, holdout, final = request.fold, request.holdout, request.final
-    if (fold is not None) + (holdout is not None) + final > 1 or (request.allow_leaks and holdout is None):
-        raise UsageError(
-            "Give at most one of --fold, --holdout and --final. --allow-leaks goes with --holdout or kfold."
-        )
-    dataset, snapshot = with_families(repository, folds=holdout is None and not final)
-    if holdout is not None:
-        chosen = [splits.holdout_split(dataset, holdout, request.allow_leaks)]
-    else:
-        chosen = [splits.final_split(dataset)] if final else splits.fold_splits(dataset, fold)
-    remake_missing_copies(dataset, repository.reporter)
-    return dataset, snapshot, chosen if request.copies else [splits.without_copies(dataset, split) for split in chosen]
-
-
-def check_inputs(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) -> None:
-    for split in chosen:
-        related = f"{split.left_out} images are left out of training as family or neighbours of those scored"
-        if not has_targets(dataset, split.train_ids):
-            why = f": {related}" if split.left_out else ". Run `mdata import` on more labelled images"
-            raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")
-        if split.left_out:
-            reporter.say(f"{split.name}: {related}.")
-    used = {id_ for split in chosen for id_ in (*split.train_ids, *split.test_ids)}
-    check_images([sample for sample in dataset.samples if sample.id in used])
-
-
-def about(seconds: float) -> str:
-    units = (("days", 86400), ("hours", 3600), ("minutes", 60))
-    name, length = next((unit for unit in units if seconds > 1.7 * unit[1]), ("seconds", 1))
-    return f"about {seconds / length:.0f} {name}"
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")

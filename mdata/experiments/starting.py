@@ -38,7 +38,7 @@ def _files(named: str | Path, root: Path, split: Split) -> list[Path]:
     """Those that `named` can mean, the likeliest first."""
     for run in list_runs(root):
         if run.name == str(named) and run.finished and run.model != EXTERNAL:
-            names = sorted((own.name for own in run.splits), key=lambda name: name != split.name)
+            names = sorted((trained.name for trained in run.splits), key=lambda name: name != split.name)
             return [run.folder(root) / name / WEIGHTS for name in names]
     if not (file := Path(named).expanduser().resolve()).is_file():
         raise MdataError(f"--weights {named} is no file and no finished run. `mdata stats` lists the runs.")

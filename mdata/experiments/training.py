@@ -10,7 +10,8 @@ from mdata.core.files import held_alone
 from mdata.core.progress import Reporter
 from mdata.curate.seen import marks
 from mdata.experiments.evaluating import evaluate
-from mdata.experiments.options import TrainOptions, about, check_inputs, choose_splits
+from mdata.experiments.options import TrainOptions
+from mdata.experiments.preparing import about, check_inputs, choose_splits
 from mdata.experiments.starting import starting_weights
 from mdata.experiments.tuning import searched, with_tuned
 from mdata.history.repository import Repository
@@ -54,36 +55,32 @@ class Ranking:
         return cls(ranked[0].run, ranked[0].box, ranked[0].mask, ranked)
 
 
-def train(repository: Repository, request: TrainOptions) -> Evaluation | FinalRun | Ranking:
-    dataset, snapshot, splits = choose_splits(repository, request)
+def train(repository: Repository, options: TrainOptions) -> Evaluation | FinalRun | Ranking:
+    dataset, snapshot, splits = choose_splits(repository, options)
     scored = [
-        FinalRun(run.name, run.model, run.folder(repository.root)) if request.final else evaluate(repository, run.name)
-        for run in _runs(snapshot, dataset, splits, request, request.ray, repository.reporter)
+        FinalRun(run.name, run.model, run.folder(repository.root)) if options.final else evaluate(repository, run.name)
+        for run in _runs(snapshot, dataset, splits, options, repository.reporter)
     ]
-    return Ranking.of(scored) if request.model == "all" else scored[0]
+    return Ranking.of(scored) if options.model == "all" else scored[0]
 
 
 def _runs(
-    snapshot: Snapshot,
-    dataset: Dataset,
-    splits: Sequence[Split],
-    request: TrainOptions,
-    ray: str | None,
-    reporter: Reporter,
+    snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions, reporter: Reporter
 ) -> Iterator[Run]:
     """A finished run for each model that was asked for."""
     check_inputs(dataset, splits, reporter)
-    request, seen = with_tuned(request, snapshot.root, dataset, splits)
-    models = choose_models(request.model, dataset.labelled_originals)
-    runs = []
+    options, seen = with_tuned(options, snapshot.root, dataset, splits)
+    models = choose_models(options.model, dataset.labelled_originals)
+    plans, minutes = [], 0.0
     for model in models:
-        name = f"{request.name}-{model}" if request.name and len(models) > 1 else request.name
-        own = _with_budget(replace(request, model=model, name=name), len(splits), len(models))
-        runs.append((own, _new_or_unfinished(snapshot, dataset, splits, own)))
-    plans = [(run, [_job(snapshot, dataset, run, split, own, seen, reporter) for split in splits]) for own, run in runs]
-    if len(runs) > 1 and (minutes := sum(own.minutes or 0 for own, _ in runs)):
-        reporter.say(f"{len(runs)} models will train one after another, for {about(60 * minutes)} in all.")
-    with open_workers(ray, reporter) as workers:
+        name = f"{options.name}-{model}" if options.name and len(models) > 1 else options.name
+        for_model = _with_budget(replace(options, model=model, name=name), len(splits), len(models))
+        run = _new_or_unfinished(snapshot, dataset, splits, for_model)
+        plans.append((run, [_job(snapshot, dataset, run, split, for_model, seen, reporter) for split in splits]))
+        minutes += for_model.minutes or 0
+    if len(plans) > 1 and minutes:
+        reporter.say(f"{len(plans)} models will train one after another, for {about(60 * minutes)} in all.")
+    with open_workers(options.ray, reporter) as workers:
         for run, jobs in plans:
             with held_alone(run.folder(snapshot.root), f"The run {run.name}"):
                 _train(run, dataset, jobs, workers)
@@ -91,13 +88,13 @@ def _runs(
         yield run.finish(snapshot.root)
 
 
-def _with_budget(request: TrainOptions, splits: int, models: int) -> TrainOptions:
-    if request.has_budget:
-        return replace(request, minutes=request.minutes and request.minutes / models)
-    if request.size == "paper":
-        paper = MODELS[str(request.model)].paper
-        return replace(request, steps=paper.steps, epochs=paper.epochs)
-    return replace(request, minutes=min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * splits))
+def _with_budget(options: TrainOptions, splits: int, models: int) -> TrainOptions:
+    if options.has_budget:
+        return replace(options, minutes=options.minutes and options.minutes / models)
+    if options.size == "paper":
+        paper = MODELS[str(options.model)].paper
+        return replace(options, steps=paper.steps, epochs=paper.epochs)
+    return replace(options, minutes=min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * splits))
 
 
 def _job(
@@ -105,20 +102,21 @@ def _job(
     dataset: Dataset,
     run: Run,
     split: Split,
-    request: TrainOptions,
+    options: TrainOptions,
     seen: set[str],
     reporter: Reporter,
 ) -> Job:
-    config = request.config(dataset, split, run.model)
-    weights, seen_before = starting_weights(request.weights, snapshot.root, dataset, split, config, reporter)
-    steps = math.ceil(request.epochs * len(split.train_ids) / config.batch_size) if request.epochs else request.steps
-    budget = Budget(steps, request.minutes and 60 * request.minutes / len(run.splits))
+    config = options.config(dataset, split, run.model)
+    weights, seen_before = starting_weights(options.weights, snapshot.root, dataset, split, config, reporter)
+    steps = math.ceil(options.epochs * len(split.train_ids) / config.batch_size) if options.epochs else options.steps
+    budget = Budget(steps, options.minutes and 60 * options.minutes / len(run.splits))
     all_seen = marks(dataset, split.train_ids) | seen | seen_before
     return Job(snapshot, split, config, budget, weights, run.folder(snapshot.root) / split.name, all_seen)
 
 
 def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> None:
-    say, todo = workers.reporter.say, [job for job in jobs if not is_trained(job.folder)]
+    say = workers.reporter.say
+    todo = [job for job in jobs if not is_trained(job.folder)]
     if len(todo) < len(jobs):
         say(f"Going on with the unfinished run {run.name}: {len(jobs) - len(todo)} of {len(jobs)} models are done.")
     if not todo:
@@ -140,12 +138,13 @@ def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> Non
         say(f"{job.split.name}: {steps} steps, {epochs:.1f} epochs{search}.")
 
 
-def _new_or_unfinished(snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], request: TrainOptions) -> Run:
-    each = f"{request.steps} steps each" if request.steps else request.epochs and f"{request.epochs} epochs each"
-    budget, model = each or f"{request.minutes:g} minutes", str(request.model)
-    wanted = Run.begin("", model, snapshot.id, dataset, request.seed, budget, splits)
-    wanted = replace(wanted, size=request.size, options=request.options)
+def _new_or_unfinished(snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions) -> Run:
+    each = f"{options.steps} steps each" if options.steps else options.epochs and f"{options.epochs} epochs each"
+    budget = each or f"{options.minutes:g} minutes"
+    model = str(options.model)
+    wanted = Run.begin("", model, snapshot.id, dataset, options.seed, budget, splits)
+    wanted = replace(wanted, size=options.size, options=options.as_typed)
     for run in list_runs(snapshot.root):
-        if request.name in (None, run.name) and run == replace(wanted, name=run.name, started=run.started):
+        if options.name in (None, run.name) and run == replace(wanted, name=run.name, started=run.started):
             return run
-    return replace(wanted, name=new_name(snapshot.root, model, request.name))
+    return replace(wanted, name=new_name(snapshot.root, model, options.name))

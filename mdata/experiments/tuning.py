@@ -13,7 +13,8 @@ from mdata.core.files import WORK_FOLDER, held_alone, read_record, write_atomica
 from mdata.core.ids import stable_id
 from mdata.curate.seen import marks, would_leak
 from mdata.curate.splits import search_split
-from mdata.experiments.options import TrainOptions, about, check_inputs, choose_splits
+from mdata.experiments.options import TrainOptions, flag
+from mdata.experiments.preparing import about, check_inputs, choose_splits
 from mdata.experiments.starting import starting_weights
 from mdata.history.repository import Repository
 from mdata.models.catalog import choose_models
@@ -29,6 +30,7 @@ _USUAL_MINUTES, _PAPER_TRIAL_STEPS = 10, 1000
 _SEARCH_SHARE: dict[Size, float] = {"small": 0.25, "paper": 100 / 101}  # of the steps of a model that searches first
 _TRIAL_OVERHEAD = 1.2  # building a trial's model and judging it, over training it
 _BEST = "best.json"
+_OPTIONS = {"model", "size", "fold", "holdout", "final", "allow_leaks", "minutes", "steps", "seed", "settings", "ray"}
 
 
 @dataclass(frozen=True)
@@ -55,37 +57,57 @@ class _Best:
     format: int = FORMAT
 
 
-def tune(repository: Repository, search_name: str, trials: int | None, request: TrainOptions) -> Tuned:
+def tune(repository: Repository, search_name: str, trials: int | None, options: TrainOptions) -> Tuned:
     from mdata.models.training.study import USUAL, Study
 
-    if search_name not in SEARCHES or request.model == "all" or (trials is not None and trials < 1):
+    if search_name not in SEARCHES or options.model == "all" or (trials is not None and trials < 1):
         raise UsageError(f"Tune one model, in 1 trial or more, by one of: {', '.join(SEARCHES)}.")
-    dataset, snapshot, (split, *_) = choose_splits(repository, request)
-    ray, reporter = request.ray, repository.reporter
+    if refused := options.given().keys() - _OPTIONS:
+        raise UsageError(f"A search takes no {', '.join(map(flag, sorted(refused)))}. Give that to `mdata train`.")
+    reporter = repository.reporter
+    dataset, snapshot, (split, *_) = choose_splits(repository, options)
     check_inputs(dataset, [split], reporter)
-    (model,), search = choose_models(request.model, dataset.labelled_originals), SEARCHES[search_name]
-    if request.size == "paper" and not request.has_budget:
-        request = replace(request, steps=_PAPER_TRIAL_STEPS)
-    name = f"{search_name}-{stable_id(snapshot.id, split, replace(request, model=model, ray=None))[:6]}"
-    folder, inner = _studies_folder(snapshot.root) / name, search_split(dataset, split, request.seed)
-    config, trials = request.config(dataset, inner, model), trials or search.trials[request.size]
+    (model,) = choose_models(options.model, dataset.labelled_originals)
+    search = SEARCHES[search_name]
+    trials = trials or search.trials[options.size]
+    if options.size == "paper" and not options.has_budget:
+        options = replace(options, steps=_PAPER_TRIAL_STEPS)
+    name = f"{search_name}-{stable_id(snapshot.id, split, replace(options, model=model, ray=None).given())[:6]}"
+    folder = _studies_folder(snapshot.root) / name
+    inner = search_split(dataset, split, options.seed)
+    config = options.config(dataset, inner, model)
     weights, _ = starting_weights(None, snapshot.root, dataset, inner, config, reporter)
     job = Job(snapshot, inner, config, Budget(), weights, folder)
-    with held_alone(folder, f"The study {name}"), open_workers(ray, reporter) as workers:
-        study, step_s = Study(folder, search), _TRIAL_OVERHEAD * step_seconds(job)
-        steps = study.planned_steps or request.steps
-        study.plan(steps := steps or math.ceil(60 * (request.minutes or _USUAL_MINUTES) / step_s / (trials + 1)))
+    with held_alone(folder, f"The study {name}"), open_workers(options.ray, reporter) as workers:
+        study = Study(folder, search)
+        step_s = _TRIAL_OVERHEAD * step_seconds(job)
+        steps_in_time = math.ceil(60 * (options.minutes or _USUAL_MINUTES) / step_s / (trials + 1))
+        steps = study.planned_steps or options.steps or steps_in_time
+        study.plan(steps)
         left_s = max(0, trials + 1 - len(study.results())) * steps * step_s
         reporter.say(f"{trials} trials of {model}, {steps} steps each, on {workers}. This will take {about(left_s)}.")
-        points = [USUAL, study.run(job, steps, trials, workers)]
-        costs = study.costs(job, steps, points, workers)
-    if min(costs) == math.inf:
+        study.run(job, steps, trials, workers)
+        study.costs(job, steps, [USUAL], workers)
+    results = study.results()
+    best = study.best()
+    if best is None:
         raise MdataError("Every trial diverged. Check the labels with `mdata audit`, or `--set` a lower learning_rate.")
-    settings = {**(request.settings or {}), **settings_at(points[costs.index(min(costs))], steps)}
-    write_record(folder / _BEST, _Best(model, request.size, settings, sorted(marks(dataset, split.train_ids))))
-    usual, results = None if costs[0] == math.inf else abs(costs[0]), study.results()
-    facts = name, model, request.size, split.name, len(results) - 1, steps, search.measure, usual, abs(min(costs))
-    _report(tuned := Tuned(*facts, settings, folder / "report.html"), results)
+    settings = {**(options.settings or {}), **settings_at(best.point, steps)}
+    write_record(folder / _BEST, _Best(model, options.size, settings, sorted(marks(dataset, split.train_ids))))
+    tuned = Tuned(
+        study=name,
+        model=model,
+        size=options.size,
+        split=split.name,
+        trials=len(results) - 1,
+        steps=steps,
+        measure=search.measure,
+        usual=next(trial.value for trial in results if trial.point == USUAL),
+        best=best.value or 0.0,
+        settings=settings,
+        report=folder / "report.html",
+    )
+    _report(tuned, results)
     return tuned
 
 
@@ -96,7 +118,8 @@ def searched(job: Job, dataset: Dataset, workers: Workers, time_share: float) ->
     """
     from mdata.models.training.study import Study
 
-    study, size = Study(job.folder / "search", SEARCHES["swarm"]), job.config.size
+    study = Study(job.folder / "search", SEARCHES["swarm"])
+    size = job.config.size
     steps = study.planned_steps or job.budget.steps
     if steps is None:
         seconds, share = job.budget.seconds or 0, _SEARCH_SHARE[size]
@@ -108,30 +131,31 @@ def searched(job: Job, dataset: Dataset, workers: Workers, time_share: float) ->
     trials = min(study.search.trials[size], for_search)
     each = for_search // max(trials, 1)
     inner = replace(job, split=search_split(dataset, job.split, job.config.seed))
-    best, left = study.run(inner, each, trials, workers), steps - trials * each
+    best = study.run(inner, each, trials, workers)
+    left = steps - trials * each
     config = job.config.changed(settings_at(best, left))
     return replace(job, config=config, budget=Budget(steps=left), search_steps=steps - left)
 
 
 def with_tuned(
-    request: TrainOptions, root: Path, dataset: Dataset, splits: Sequence[Split]
+    options: TrainOptions, root: Path, dataset: Dataset, splits: Sequence[Split]
 ) -> tuple[TrainOptions, set[str]]:
-    """The request with the model and settings of the study that it names, and the marks of what that study saw."""
-    if request.tuned is None:
-        return request, set()
+    """The options with the model and settings of the study that it names, and the hashes of the images that it saw."""
+    if options.tuned is None:
+        return options, set()
     studies = {file.parent.name: file for file in _studies_folder(root).glob(f"*/{_BEST}")}
-    if request.tuned not in studies:
-        raise MdataError(f"There is no study {request.tuned!r}. The studies are: {', '.join(studies) or 'none'}.")
-    best = read_record(studies[request.tuned], _Best)
-    if request.model not in (None, best.model):
-        raise UsageError(f"{request.tuned} tuned {best.model}, not {request.model}.")
+    if options.tuned not in studies:
+        raise MdataError(f"There is no study {options.tuned!r}. The studies are: {', '.join(studies) or 'none'}.")
+    best = read_record(studies[options.tuned], _Best)
+    if options.model not in (None, best.model):
+        raise UsageError(f"{options.tuned} tuned {best.model}, not {options.model}.")
     if leaky := [split.name for split in splits if would_leak(set(best.seen), dataset, split)]:
         raise MdataError(
-            f"{request.tuned} searched on images that {leaky[0]} is scored on, so the score would be too high. "
+            f"{options.tuned} searched on images that {leaky[0]} is scored on, so the score would be too high. "
             "Train the split that it was tuned for, or --final. `--model yolov3-pso` searches within each fold."
         )
-    settings = {**best.settings, **(request.settings or {})}
-    return replace(request, model=best.model, size=best.size, settings=settings), set(best.seen)
+    settings = {**best.settings, **(options.settings or {})}
+    return replace(options, model=best.model, size=best.size, settings=settings), set(best.seen)
 
 
 def _studies_folder(root: Path) -> Path:

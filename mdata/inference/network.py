@@ -49,13 +49,15 @@ def padded(pixels: Pixels) -> Pixels:
     return np.pad(pixels, ((0, -rows % CELL_PX), (0, -columns % CELL_PX), (0, 0)), constant_values=PADDING)
 
 
-def find(network: Network, pixels: Pixels, width: float, height: float) -> Objects:
+def detect_objects(network: Network, pixels: Pixels, width: float, height: float) -> Objects:
     """The objects in `pixels`, which show a `width` x `height` image."""
-    found, (rows, columns, _) = network.detect(pixels), pixels.shape
-    frames = found.boxes_xyxy * np.tile([width / columns, height / rows], 2)
-    boxes, fields, shapes = frames.clip(0, [width, height] * 2), found.mask_logits, []
-    for row, (number, score) in enumerate(zip(found.classes.tolist(), found.scores.tolist(), strict=True)):
-        outline = () if fields is None else clip_outline(outline_of_field(fields[row], frames[row]), width, height)
-        if (boxes[row, 2:] > boxes[row, :2]).all() and (fields is None or outline):
+    detections = network.detect(pixels)
+    rows, columns, _ = pixels.shape
+    frames = detections.boxes_xyxy * np.tile([width / columns, height / rows], 2)
+    boxes = frames.clip(0, [width, height] * 2)
+    masks, shapes = detections.mask_logits, []
+    for row, (number, score) in enumerate(zip(detections.classes.tolist(), detections.scores.tolist(), strict=True)):
+        outline = () if masks is None else clip_outline(outline_of_field(masks[row], frames[row]), width, height)
+        if (boxes[row, 2:] > boxes[row, :2]).all() and (masks is None or outline):
             shapes.append(Shape(network.card.classes[number], boxes[row], outline, score=score))
     return Objects.of(shapes)

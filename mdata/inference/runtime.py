@@ -21,7 +21,7 @@ CARD_KEY = "mdata"
 
 # A graph for one size of picture is a fifth quicker, but takes as long to compile as 30 pictures take to search.
 # So only the first few sizes get their own.
-_OWN_SHAPES = 2
+_FIXED_SHAPES = 2
 _LAYERS = re.compile(r"backbone|links|neck|head|tower|taps|coarse")  # in the names of nodes that work on features
 
 
@@ -50,7 +50,7 @@ class OnnxNetwork:
 
     def detect(self, pixels: Pixels) -> Detections:
         whole = padded(pixels)
-        if len(self._shapes) < _OWN_SHAPES:
+        if len(self._shapes) < _FIXED_SHAPES:
             self._shapes.add(whole.shape)
         request = self._request(whole.shape if whole.shape in self._shapes else None, self.card.threshold)
         return Detections(*request.infer([whole], share_inputs=True).to_tuple())

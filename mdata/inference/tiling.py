@@ -11,7 +11,7 @@ import shapely
 from mdata.core.geometry import from_region, moved, regions_of
 from mdata.core.images import Pixels, load_image, shrunk
 from mdata.core.objects import Floats, Objects, Shape, outline_box, owners_of
-from mdata.inference.network import Network, find
+from mdata.inference.network import Network, detect_objects
 
 _SAME_VIEW = 2.0  # a photo up to this many times the usual side is taken for the usual view, with more pixels
 _OVERLAP = 0.25  # of a tile, at least
@@ -21,6 +21,8 @@ _AGREEMENT = 0.4  # IoU, within what two tiles both see, of two pieces of one ob
 
 @dataclass(frozen=True)
 class Predictor:
+    """Runs a network on photos of any size."""
+
     network: Network
     side_px: int | None = None  # what photos are shrunk to; None follows the network's training
 
@@ -40,10 +42,10 @@ class Predictor:
         """The objects of a `width` x `height` photo, which `pixels` show at its full size or at `side_for`."""
         pixels, card = shrunk(pixels, self.side_for(width, height)), self.network.card
         if not self.is_tiled(width, height):
-            return find(self.network, pixels, width, height)
+            return detect_objects(self.network, pixels, width, height)
         tiles = tile_windows(pixels.shape[1], len(pixels), min(card.longest_side_px, card.photo_side_px))
         pieces = [
-            moved(find(self.network, pixels[y0:y1, x0:x1], x1 - x0, y1 - y0), (1, 1), (x0, y0))
+            moved(detect_objects(self.network, pixels[y0:y1, x0:x1], x1 - x0, y1 - y0), (1, 1), (x0, y0))
             for x0, y0, x1, y1 in tiles.astype(int).tolist()
         ]
         return moved(join_seams(pieces, tiles), (width / pixels.shape[1], height / len(pixels)), (0, 0))
@@ -75,14 +77,16 @@ def join_seams(per_tile: list[Objects], tiles: Floats) -> Objects:
     rivals = (first < second) & (labels[first] == labels[second]) & (windows[first] != windows[second]).any(axis=1)
     first, second = first[rivals], second[rivals]
     both_see = shapely.intersection(shapely.box(*windows[first].T), shapely.box(*windows[second].T))
-    own, other = shapely.intersection(regions[first], both_see), shapely.intersection(regions[second], both_see)
-    agree = shapely.area(shapely.intersection(own, other)) > _AGREEMENT * shapely.area(shapely.union(own, other))
+    in_first = shapely.intersection(regions[first], both_see)
+    in_second = shapely.intersection(regions[second], both_see)
+    shared = shapely.area(shapely.intersection(in_first, in_second))
+    agree = shared > _AGREEMENT * shapely.area(shapely.union(in_first, in_second))
     shapes, joined = list(pieces), []
     for rows in _groups(len(pieces), first[agree].tolist(), second[agree].tolist()):
         best = shapes[min(rows, key=lambda row: (is_cut[row], -pieces.scores[row]))]
         joined.append(_united(best, regions[rows]) if is_cut[rows].all() else best)
-    found = Objects.of(joined)
-    return found[np.argsort(-found.scores)]
+    objects = Objects.of(joined)
+    return objects[np.argsort(-objects.scores)]
 
 
 def _united(best: Shape, regions: np.ndarray) -> Shape:

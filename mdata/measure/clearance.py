@@ -49,19 +49,20 @@ class Clearance:
         if not moving or not fixed:
             return Gap(None, UNKNOWN)
         edges = np.array([shape.box_xyxy[1::2] for shape in fixed])  # top and bottom
-        gaps = [self._least_gap_px(own, fixed, edges) * (self.mm_per_pixel or 1) for own in moving]
+        gaps = [self._least_gap_px(shape, fixed, edges) * (self.mm_per_pixel or 1) for shape in moving]
         too_near, too_far = (TOO_LOW, TOO_HIGH) if self.above else (TOO_HIGH, TOO_LOW)
         if min(gaps) < self.least:
             return Gap(min(gaps), too_near)
         return Gap(max(gaps), too_far) if max(gaps) > self._most else Gap(min(gaps), SAFE)
 
-    def _least_gap_px(self, own: Shape, fixed: list[Shape], edges: Floats) -> float:
+    def _least_gap_px(self, moving: Shape, fixed: list[Shape], edges: Floats) -> float:
         """No gap is less than that between the boxes, which spares most pairs."""
-        bounds, least = edges[:, 0] - own.box_xyxy[3] if self.above else own.box_xyxy[1] - edges[:, 1], math.inf
+        bounds = edges[:, 0] - moving.box_xyxy[3] if self.above else moving.box_xyxy[1] - edges[:, 1]
+        least = math.inf
         for row in np.argsort(bounds):
             if bounds[row] >= least:
                 break
-            least = min(least, _gap_px(own, fixed[row]) if self.above else _gap_px(fixed[row], own))
+            least = min(least, _gap_px(moving, fixed[row]) if self.above else _gap_px(fixed[row], moving))
         return least
 
 
@@ -72,7 +73,7 @@ def _gap_px(upper: Shape, lower: Shape) -> float:
     if left > right or not (upper.outline or lower.outline):
         return between_boxes
     edges = [_edges(shape) for shape in (upper, lower)]
-    columns = np.concatenate([own[:, 0] for own in edges])
+    columns = np.concatenate([shape_edges[:, 0] for shape_edges in edges])
     columns = columns[(columns >= left) & (columns <= right)]
     gaps = _crossings(edges[1], columns, np.inf).min(axis=1) - _crossings(edges[0], columns, -np.inf).max(axis=1)
     return float(gaps.min()) if np.isfinite(gaps).any() else between_boxes

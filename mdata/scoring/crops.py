@@ -51,20 +51,20 @@ def worst_errors(scorer: Scorer) -> list[Crop]:
     return [crop for crop in map_threads(lambda error: _crop(scorer, *error), errors) if crop]
 
 
-def _crop(scorer: Scorer, kind: str, object_row: int, guess_row: int) -> Crop | None:
+def _crop(scorer: Scorer, kind: str, object_row: int, prediction_row: int) -> Crop | None:
     truth, predicted = scorer.main.overlaps.truth, scorer.main.overlaps.predicted
-    image = truth.images[object_row] if guess_row < 0 else predicted.images[guess_row]
+    image = truth.images[object_row] if prediction_row < 0 else predicted.images[prediction_row]
     sample = scorer.samples[image]
 
     def shapes(objects: Objects, column: Column, row: int) -> list[Shape]:
         return list(objects[np.array([row - np.searchsorted(column.images, image)])]) if row >= 0 else []
 
-    real, guessed = (
+    true_shapes, predicted_shapes = (
         shapes(sample.objects or NO_OBJECTS, truth, object_row),
-        shapes(scorer.predictions[image], predicted, guess_row),
+        shapes(scorer.predictions[image], predicted, prediction_row),
     )
     corners, frame = (
-        np.reshape([shape.box_xyxy for shape in real + guessed], (-1, 2)),
+        np.reshape([shape.box_xyxy for shape in true_shapes + predicted_shapes], (-1, 2)),
         np.array([sample.width, sample.height]),
     )
     size = np.minimum(max(1.7 * np.ptp(corners, axis=0).max(), 64), frame)
@@ -78,7 +78,10 @@ def _crop(scorer: Scorer, kind: str, object_row: int, guess_row: int) -> Crop | 
     cut = np.ascontiguousarray(pixels[top:bottom, left:right])
     view = np.array([left, top, cut.shape[1], cut.shape[0]]) / np.tile(scale, 2)
     caption = ", ".join(
-        [*(f"labelled {s.label}" for s in real), *(f"predicted {s.label} {s.score:.2f}" for s in guessed)]
+        [
+            *(f"labelled {s.label}" for s in true_shapes),
+            *(f"predicted {s.label} {s.score:.2f}" for s in predicted_shapes),
+        ]
     )
     return Crop(
         kind,
@@ -86,8 +89,8 @@ def _crop(scorer: Scorer, kind: str, object_row: int, guess_row: int) -> Crop | 
         sample.name,
         base64.b64encode(encode_image(cut, ".jpg")).decode(),
         tuple(view.round(2).tolist()),
-        _points(real),
-        _points(guessed),
+        _points(true_shapes),
+        _points(predicted_shapes),
     )
 
 

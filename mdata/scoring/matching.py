@@ -19,7 +19,7 @@ class Matches:
 
 
 def match(overlaps: Overlaps, only: tuple[Flags, Flags] | None = None) -> Matches:
-    """`only` marks the objects and the predictions of a size range; the others count neither for nor against."""
+    """`only` selects the objects and the predictions of a size range; the others count neither for nor against."""
     truth_in_range, predicted_in_range = only or (
         overlaps.is_target,
         np.ones(len(overlaps.predicted.scores), dtype=bool),

@@ -35,8 +35,10 @@ class Column:
     def of(cls, per_image: Sequence[Objects], classes: Sequence[str]) -> "Column":
         numbers = {name: number for number, name in enumerate(classes)}
         joined = Objects.joined(per_image)
-        own_classes = np.array([numbers.get(label, -1) for label in joined.labels], dtype=np.intp)
-        return cls(owners_of(per_image), own_classes, joined.boxes_xyxy, joined.outlines, joined.scores, joined.ignore)
+        class_numbers = np.array([numbers.get(label, -1) for label in joined.labels], dtype=np.intp)
+        return cls(
+            owners_of(per_image), class_numbers, joined.boxes_xyxy, joined.outlines, joined.scores, joined.ignore
+        )
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,11 @@ class Overlaps:
 
     @classmethod
     def of(
-        cls, samples: Sequence[Sample], predictions: Sequence[Objects], classes: Sequence[str], kind: Kind
+        cls, samples: Sequence[Sample], per_image: Sequence[Objects], classes: Sequence[str], kind: Kind
     ) -> "Overlaps":
         """For masks, an object that has only a box is an ignore region."""
         labelled = [sample.objects or NO_OBJECTS for sample in samples]
-        truth, predicted = Column.of(labelled, classes), Column.of(predictions, classes)
+        truth, predicted = Column.of(labelled, classes), Column.of(per_image, classes)
         is_target = ~truth.ignore & (truth.classes >= 0)
         if kind == "box":
             predictions, objects, amounts = _box_pairs(truth, predicted, is_target)
@@ -79,29 +81,33 @@ class Overlaps:
 
 def _box_pairs(truth: Column, predicted: Column, is_target: Flags) -> Pairs:
     predictions, objects = touching(predicted.boxes_xyxy, truth.boxes_xyxy, (predicted.images, truth.images))
-    own, other = predicted.boxes_xyxy[predictions], truth.boxes_xyxy[objects]
-    shared = shared_areas(own, other)
-    whole = np.where(is_target[objects], box_areas(own) + box_areas(other) - shared, box_areas(own))
+    predicted_boxes, true_boxes = predicted.boxes_xyxy[predictions], truth.boxes_xyxy[objects]
+    shared = shared_areas(predicted_boxes, true_boxes)
+    whole = np.where(
+        is_target[objects], box_areas(predicted_boxes) + box_areas(true_boxes) - shared, box_areas(predicted_boxes)
+    )
     return predictions, objects, shared / np.maximum(whole, 1e-12)
 
 
 def _mask_pairs(truth: Column, predicted: Column, is_target: Flags, samples: Sequence[Sample]) -> Pairs:
     """On RLE, so that no full-frame bitmap is ever made."""
-    own, other = (tight_boxes(column.boxes_xyxy, column.outlines) for column in (predicted, truth))
-    predictions, objects = touching(own + np.array([-1, -1, 1, 1]), other, (predicted.images, truth.images))
+    predicted_boxes, true_boxes = (tight_boxes(column.boxes_xyxy, column.outlines) for column in (predicted, truth))
+    predictions, objects = touching(
+        predicted_boxes + np.array([-1, -1, 1, 1]), true_boxes, (predicted.images, truth.images)
+    )
     images, amounts = predicted.images[predictions], []
     cuts = np.flatnonzero(np.diff(images, prepend=-1)).tolist()
     for start, end in pairwise([*cuts, len(predictions)]):
         pairs = list(zip(predictions[start:end].tolist(), objects[start:end].tolist(), strict=True))
         sample = samples[images[start]]
-        guessed = _encoded(predicted, {guess for guess, _ in pairs}, sample)
-        real = _encoded(truth, {row for _, row in pairs}, sample)
+        predicted_masks = _encoded(predicted, {prediction for prediction, _ in pairs}, sample)
+        true_masks = _encoded(truth, {row for _, row in pairs}, sample)
         for first in range(0, len(pairs), _MASK_PAIRS_AT_ONCE):
             part = pairs[first : first + _MASK_PAIRS_AT_ONCE]
             down, across = ({row: n for n, row in enumerate(set(side))} for side in zip(*part, strict=True))
             crowds = [not is_target[row] for row in across]
-            table: Any = rle.iou([guessed[row] for row in down], [real[row] for row in across], crowds)
-            amounts += [table[down[guess], across[row]] for guess, row in part]
+            table: Any = rle.iou([predicted_masks[row] for row in down], [true_masks[row] for row in across], crowds)
+            amounts += [table[down[prediction], across[row]] for prediction, row in part]
     return predictions, objects, np.array(amounts)
 
 

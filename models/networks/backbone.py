@@ -57,10 +57,14 @@ class Backbone(nn.Module):
         self.depths = [len(stage) for stage in stages]
 
     def forward(self, pixels: Tensor) -> list[list[Tensor]]:
-        features, outputs = self.stem(normalised(pixels)), []
+        features = self.stem(normalised(pixels))
+        outputs: list[list[Tensor]] = []
         for entry, stage in zip(self.entries, self.stages, strict=True):
             features = entry(features)
-            outputs.append([features := block(features) for block in stage.children()])
+            outputs.append([])
+            for block in stage.children():
+                features = block(features)
+                outputs[-1].append(features)
         return outputs
 
     def levels(self, pixels: Tensor, count: int) -> list[Tensor]:

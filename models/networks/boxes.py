@@ -33,10 +33,10 @@ def sizes_by_level(sizes_wh: tuple[tuple[float, float], ...]) -> LevelAnchors:
 def anchor_grid(maps: list[Tensor], sizes: LevelAnchors, *, centred: bool = True) -> Anchors:
     """For maps of stride 8, 16 and so on. Anchors lie at the centres of the cells, or else at their corners."""
     rows, device = [], maps[0].device
-    for level, (features, own) in enumerate(zip(maps, sizes, strict=True)):
+    for level, (features, cell_sizes) in enumerate(zip(maps, sizes, strict=True)):
         stride = STRIDES[0] * 2**level
         ys, xs = ((torch.arange(count, device=device) + 0.5 * centred) * stride for count in features.shape[2:])
-        widths, heights = torch.tensor(own, dtype=torch.float32, device=device).unbind(1)
+        widths, heights = torch.tensor(cell_sizes, dtype=torch.float32, device=device).unbind(1)
         zeros = 0 * (ys[:, None, None] + xs[:, None] + widths)  # (rows, columns, anchors)
         columns = (xs[:, None], ys[:, None, None], widths, heights, stride)
         rows.append(torch.stack([zeros + column for column in columns], dim=-1).view(-1, 5))
@@ -59,9 +59,9 @@ def shifted(centres: Tensor, sizes: Tensor, offsets: Tensor) -> Tensor:
 
 def overlap(first: Tensor, second: Tensor) -> Tensor:
     """The area that boxes share; the two broadcast."""
-    sides = (torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])).clamp(
-        min=0
-    )
+    top_left = torch.maximum(first[..., :2], second[..., :2])
+    bottom_right = torch.minimum(first[..., 2:], second[..., 2:])
+    sides = (bottom_right - top_left).clamp(min=0)
     return sides[..., 0] * sides[..., 1]
 
 

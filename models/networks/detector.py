@@ -25,7 +25,7 @@ class Target(NamedTuple):
         return Target(*(column.to(device) for column in self))
 
 
-class Found(NamedTuple):
+class Detections(NamedTuple):
     """What a detector sees in one image, best first."""
 
     boxes: Tensor
@@ -46,15 +46,15 @@ class Detector(nn.Module):
     def losses(self, pixels: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         raise NotImplementedError
 
-    def detect(self, pixels: Tensor, threshold: Tensor) -> Found:
+    def detect(self, pixels: Tensor, threshold: Tensor) -> Detections:
         """For a batch of one. It is traced for ONNX, so no size may pass through a Python number."""
         raise NotImplementedError
 
 
-def best_apart(boxes: Tensor, class_scores: Tensor, threshold: Tensor, limit: int) -> Found:
+def batched_nms(boxes: Tensor, class_scores: Tensor, threshold: Tensor, limit: int) -> Detections:
     """Non-maximum suppression within each class, of (n, 4) boxes with (n, classes) scores."""
     rows, classes = (class_scores >= threshold).nonzero().unbind(1)
     scores = class_scores[rows, classes]
     best = scores.argsort(descending=True)[: 10 * limit]
     kept = best[nms((boxes[rows] + _CLASS_SPACING_PX * classes[:, None])[best], scores[best], 0.5)[:limit]]
-    return Found(boxes[rows[kept]], classes[kept], scores[kept])
+    return Detections(boxes[rows[kept]], classes[kept], scores[kept])

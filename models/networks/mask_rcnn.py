@@ -10,10 +10,10 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 from mdata.models.config import ModelConfig
 from mdata.models.networks.backbone import Backbone
 from mdata.models.networks.boxes import centres_and_sizes, inside_regions, shifted
-from mdata.models.networks.detector import Detector, Found, Target, best_apart
+from mdata.models.networks.detector import Detections, Detector, Target, batched_nms
 from mdata.models.networks.necks import FeaturePyramid, NarrowPyramid
 from mdata.models.networks.proposals import ProposalNetwork
-from mdata.models.networks.regions import align, mask_targets
+from mdata.models.networks.regions import mask_targets, roi_align
 
 _FINEST_STRIDE = 4
 
@@ -63,7 +63,7 @@ class MaskRcnn(Detector):
             *(self._matched(boxes, target) for (boxes, _), target in zip(proposals, targets, strict=True)), strict=True
         )
         boxes, logits = self._classify(maps, *_joined(regions))
-        true_boxes = torch.cat([target.boxes[own[own >= 0]] for target, own in zip(targets, objects, strict=True)])
+        true_boxes = torch.cat([target.boxes[rows[rows >= 0]] for target, rows in zip(targets, objects, strict=True)])
         box = generalized_box_iou_loss(boxes[torch.cat(objects) >= 0], true_boxes, reduction="sum")
         return losses | {
             "class": functional.cross_entropy(logits, torch.cat(classes), reduction="sum") / max(len(logits), 1),
@@ -71,13 +71,13 @@ class MaskRcnn(Detector):
             "mask": 2 * self._mask_loss(maps, regions, objects, targets),
         }
 
-    def detect(self, pixels: Tensor, threshold: Tensor) -> Found:
+    def detect(self, pixels: Tensor, threshold: Tensor) -> Detections:
         maps = self.neck(self.backbone.levels(pixels, 4))
         ((regions, objectness),), _ = self.proposals(maps[1:], 3 * self.config.max_objects)
-        hopeful = (objectness >= threshold**2) | (objectness == objectness[0])  # no other can reach the threshold
-        regions, objectness = regions[hopeful], objectness[hopeful]
+        candidates = (objectness >= threshold**2) | (objectness == objectness[0])  # no other can reach the threshold
+        regions, objectness = regions[candidates], objectness[candidates]
         boxes, logits = self._classify(maps, *_joined((regions,)))
-        best = best_apart(
+        best = batched_nms(
             boxes, logits.softmax(dim=1)[:, :-1] * objectness[:, None].sqrt(), threshold, self.config.max_objects
         )
         # One box more than was found, as some runtimes cannot run a convolution on none.
@@ -96,32 +96,32 @@ class MaskRcnn(Detector):
         centres, sizes = centres_and_sizes(regions)
         # The head sees a margin around each region, so that it can move an edge outwards.
         wider = torch.cat([centres - 0.625 * sizes, centres + 0.625 * sizes], dim=1)
-        raw = self.box_head(align(maps, _FINEST_STRIDE, wider, images, self.sizes.box_cells)).float()
+        raw = self.box_head(roi_align(maps, _FINEST_STRIDE, wider, images, self.sizes.box_cells)).float()
         return shifted(centres, sizes, 0.1 * raw[:, :4]), raw[:, 4:]
 
     def _masks(self, maps: list[Tensor], regions: Tensor, images: Tensor) -> Tensor:
-        features = align(maps, _FINEST_STRIDE, regions, images, self.sizes.mask_cells)
+        features = roi_align(maps, _FINEST_STRIDE, regions, images, self.sizes.mask_cells)
         return self.mask_head(features.permute(0, 3, 1, 2))[:, 0].float()
 
     def _mask_loss(
         self, maps: list[Tensor], regions: tuple[Tensor, ...], objects: tuple[Tensor, ...], targets: list[Target]
     ) -> Tensor:
         chosen, wanted, count = [], [], self.sizes.masks
-        for boxes, own, target in zip(regions, objects, targets, strict=True):
-            rows = (own >= 0).nonzero()[:, 0]
-            rows = rows[target.masks.flatten(1).any(dim=1)[own[rows]]]
+        for boxes, matched, target in zip(regions, objects, targets, strict=True):
+            rows = (matched >= 0).nonzero()[:, 0]
+            rows = rows[target.masks.flatten(1).any(dim=1)[matched[rows]]]
             # Always the same number, repeats and all: each new shape makes the CPU library build its kernels again.
             rows = rows[torch.randperm(len(rows)).repeat(count)[:count]]
             chosen.append(boxes[rows])
-            frames = target.mask_frames[own[rows]]
-            wanted.append(mask_targets(target.masks[own[rows]], frames, boxes[rows], 2 * self.sizes.mask_cells))
+            frames = target.mask_frames[matched[rows]]
+            wanted.append(mask_targets(target.masks[matched[rows]], frames, boxes[rows], 2 * self.sizes.mask_cells))
         if not any(map(len, chosen)):
             return maps[0].new_zeros((), dtype=torch.float32)
         logits = self._masks(maps, *_joined(tuple(chosen)))
         return functional.binary_cross_entropy_with_logits(logits, torch.cat(wanted))
 
 
-def _joined(boxes: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+def _joined(per_image: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
     """Each image's boxes end to end, and the image of each."""
-    images = [torch.full_like(own[:, 0], image, dtype=torch.long) for image, own in enumerate(boxes)]
-    return torch.cat(boxes), torch.cat(images)
+    images = [torch.full_like(boxes[:, 0], image, dtype=torch.long) for image, boxes in enumerate(per_image)]
+    return torch.cat(per_image), torch.cat(images)

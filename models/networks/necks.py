@@ -33,8 +33,8 @@ class NarrowPyramid(nn.Module):
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         mixed: list[Tensor] = []
         for level in reversed(range(len(maps))):
-            own = self.narrow[level](maps[level])
-            mixed.insert(0, self.mix[level](own + _doubled(mixed[0]) if mixed else own))
+            lateral = self.narrow[level](maps[level])
+            mixed.insert(0, self.mix[level](lateral + _doubled(mixed[0]) if mixed else lateral))
         return mixed
 
 

@@ -11,7 +11,7 @@ from mdata.models.networks.boxes import anchor_grid, centres_and_sizes, flatten_
 from mdata.models.networks.dense import OBJECTNESS_BIAS, dense_loss
 from mdata.models.networks.detector import Target
 from mdata.models.networks.necks import conv_block
-from mdata.models.networks.regions import align
+from mdata.models.networks.regions import roi_align
 
 _KERNEL = 3
 
@@ -46,9 +46,9 @@ class ProposalNetwork(nn.Module):
         if self.taps and self.fine:
             boxes = stages["coarse"][0].detach()
             images = torch.arange(boxes.shape[0], device=boxes.device)[:, None].expand(boxes.shape[:2]).flatten()
-            tapped = self.taps(align(hidden[:1], STRIDES[0], boxes.flatten(0, 1), images, _KERNEL))
-            own = flatten_levels(hidden, tapped.shape[1])
-            raw = self.fine((tapped.view(own.shape) + own).relu()).float()
+            tapped = self.taps(roi_align(hidden[:1], STRIDES[0], boxes.flatten(0, 1), images, _KERNEL))
+            at_anchor = flatten_levels(hidden, tapped.shape[1])
+            raw = self.fine((tapped.view(at_anchor.shape) + at_anchor).relu()).float()
             stages["fine"] = shifted(*centres_and_sizes(boxes), 0.2 * raw[..., :4]), raw[..., 4:]
         losses = {}
         for name, stage in stages.items() if targets else ():
@@ -61,8 +61,7 @@ class ProposalNetwork(nn.Module):
 
 
 def _best(boxes: Tensor, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    rows = logits.argsort(descending=True)[
-        : min(5 * count, 2 * count + 1000)
-    ]  # the time of suppression is the square of this
+    before_nms = min(5 * count, 2 * count + 1000)  # the time of suppression is the square of this
+    rows = logits.argsort(descending=True)[:before_nms]
     rows = rows[nms(boxes[rows], logits[rows].sigmoid(), 0.7)[:count]]
     return boxes[rows], logits[rows].sigmoid()

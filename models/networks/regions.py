@@ -12,7 +12,7 @@ def _sample_places(boxes: Tensor, cells: int) -> tuple[Tensor, Tensor]:
     return x0 + shares * (x1 - x0), y0 + shares * (y1 - y0)
 
 
-def align(maps: list[Tensor], stride: int, boxes: Tensor, images: Tensor, cells: int) -> Tensor:
+def roi_align(maps: list[Tensor], stride: int, boxes: Tensor, images: Tensor, cells: int) -> Tensor:
     """RoIAlign with one sample a cell: (boxes, cells, cells, channels), each from the map that suits its size.
 
     The maps are (batch, channels, rows, columns), the first of `stride` and each next of twice that. Bilinear

@@ -8,7 +8,7 @@ from mdata.models.config import ModelConfig
 from mdata.models.networks.backbone import Backbone
 from mdata.models.networks.boxes import Anchors, anchor_grid, flatten_levels, sizes_by_level
 from mdata.models.networks.dense import OBJECTNESS_BIAS, dense_loss
-from mdata.models.networks.detector import Detector, Found, Target, best_apart
+from mdata.models.networks.detector import Detections, Detector, Target, batched_nms
 from mdata.models.networks.necks import FeaturePyramid, NarrowPyramid
 
 # Those that COCO weights were trained with: for each of five levels, three shapes in three sizes, in even pixels.
@@ -47,9 +47,9 @@ class RetinaNet(Detector):
         dense = dense_loss(anchors, boxes, logits, targets, alpha, self.config.focal_gamma, 1 - alpha)
         return {"class": 4 * dense.score, "box": 2 * dense.box}
 
-    def detect(self, pixels: Tensor, threshold: Tensor) -> Found:
+    def detect(self, pixels: Tensor, threshold: Tensor) -> Detections:
         _, boxes, logits = self(pixels)
-        return best_apart(boxes[0], logits[0].sigmoid(), threshold, self.config.max_objects)
+        return batched_nms(boxes[0], logits[0].sigmoid(), threshold, self.config.max_objects)
 
 
 def _tower(width: int, depth: int, outputs: int, bias: float) -> nn.Sequential:

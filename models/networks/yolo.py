@@ -8,7 +8,7 @@ from mdata.models.config import ANCHORS_PER_LEVEL, ModelConfig
 from mdata.models.networks.backbone import Backbone
 from mdata.models.networks.boxes import Anchors, anchor_grid, flatten_levels, sizes_by_level
 from mdata.models.networks.dense import OBJECTNESS_BIAS, dense_loss
-from mdata.models.networks.detector import Detector, Found, Target, best_apart
+from mdata.models.networks.detector import Detections, Detector, Target, batched_nms
 from mdata.models.networks.necks import DarknetNeck, DenseLinks, NarrowPyramid, conv_block
 
 _SMALL_WIDTH = 96
@@ -57,8 +57,8 @@ class Yolo(Detector):
         weight = min(0.4 * 5 ** (self.config.focal_gamma / 2), 2)  # gamma shrinks the term; this keeps the balance
         return {"objectness": weight * dense.score, "box": 2 * dense.box, "class": 0.5 * classes / max(len(wanted), 1)}
 
-    def detect(self, pixels: Tensor, threshold: Tensor) -> Found:
+    def detect(self, pixels: Tensor, threshold: Tensor) -> Detections:
         _, boxes, objectness, class_logits = self(pixels)
-        return best_apart(
+        return batched_nms(
             boxes[0], objectness[0].sigmoid() * class_logits[0].sigmoid(), threshold, self.config.max_objects
         )

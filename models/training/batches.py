@@ -27,7 +27,7 @@ _CACHE_BYTES = psutil.virtual_memory().total // 8
 _MASK_CELLS = 32
 _LOG_SCALE_JITTER = 0.2
 _LOG_GAIN_JITTER = 0.15
-_SPOILT_SHARE = 0.5
+_DEGRADED_SHARE = 0.5
 _MIN_VISIBLE = 0.3  # an object that a tile shows less of is an ignore region
 
 
@@ -102,7 +102,7 @@ class Batches:
         boxes = whole.clip(0, np.tile(self.config.tile_px, 2))
         visible = box_areas(boxes) / np.maximum(box_areas(whole), 1e-6)
         shown = (image.classes >= 0) & (visible >= _MIN_VISIBLE)
-        if self.config.effects and rng.random() < _SPOILT_SHARE:
+        if self.config.effects and rng.random() < _DEGRADED_SHARE:
             severities = {name: rng.uniform(*USUAL) for name in self.config.effects}
             clean, pixels = pixels, spoil(pixels, severities, int(rng.integers(2**62)))
             shown[shown] = ~hidden(clean, pixels, boxes[shown])

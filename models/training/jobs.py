@@ -38,7 +38,7 @@ class Job:
     budget: Budget
     weights: Path | None  # to start from
     folder: Path
-    seen: frozenset[str] = frozenset()  # marks of all that the model will have seen
+    seen: frozenset[str] = frozenset()  # content hashes of all the images that the model will have seen
     search_steps: int = 0  # spent before it, on finding its settings
 
     def samples(self, ids: Iterable[str]) -> list[Sample]:
@@ -74,18 +74,20 @@ def train_split(job: Job, reporter: Reporter) -> int:
             if time.perf_counter() - saved > CHECKPOINT_EVERY_S:
                 training.save(checkpoint)
                 saved = time.perf_counter()
-            yield from range(shown, shown := max(shown, int(100 * progress)))
+            reached = max(shown, int(100 * progress))
+            yield from range(shown, reached)
+            shown = reached
 
     for _ in reporter.track(percent_done(), f"Training {name}", 100):
         pass
     test = job.samples(job.split.test_ids)
     network, started = network_for(training.model, len(test)), time.perf_counter()
     tracked = reporter.track(predictions(network, test), f"Predicting {name}", len(test))
-    found = dict(zip(job.split.test_ids, tracked, strict=True))
+    predicted = dict(zip(job.split.test_ids, tracked, strict=True))
     seconds_per_image = (time.perf_counter() - started) / max(len(test), 1)
     record = ModelRecord(asdict(job.config), job.search_steps + len(training.losses), seconds_per_image)
     save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
-    save_predictions(job.folder, found)
+    save_predictions(job.folder, predicted)
     checkpoint.unlink(missing_ok=True)
     return record.steps
 
@@ -110,8 +112,8 @@ def trial_ap50(job: Job, _: Reporter) -> float:
         return math.nan
     samples = job.samples(job.split.test_ids)
     samples = samples[:: math.ceil(len(samples) / (job.budget.steps or 1))]
-    found = list(predictions(network_for(model, len(samples)), samples))
-    scorer = Scorer(samples, found, job.config.classes, np.zeros(len(samples), int))
+    predicted = list(predictions(network_for(model, len(samples)), samples))
+    scorer = Scorer(samples, predicted, job.config.classes, np.zeros(len(samples), int))
     return score.ap50 if (score := scorer.overall(scorer.kinds[-1])) else 0.0
 
 

@@ -54,12 +54,15 @@ def swarm(space: Space, size: Size, rng: np.random.Generator) -> Rounds:
     lengths = np.array([len(values) for values in space.values()])
     places = rng.uniform(0, lengths, (_PARTICLES[size], len(lengths)))
     speeds = rng.uniform(-lengths / 4, lengths / 4, places.shape)
-    own_best, own_cost = places.copy(), np.full(len(places), math.inf)
+    personal_best, personal_cost = places.copy(), np.full(len(places), math.inf)
     while True:
         costs = np.array((yield [_decoded(space, place) for place in places]))
-        better = costs < own_cost
-        own_best[better], own_cost[better] = places[better], costs[better]
-        pulls = rng.random((2, *places.shape)) * (own_best - places, own_best[own_cost.argmin()] - places)
+        better = costs < personal_cost
+        personal_best[better], personal_cost[better] = places[better], costs[better]
+        pulls = rng.random((2, *places.shape)) * (
+            personal_best - places,
+            personal_best[personal_cost.argmin()] - places,
+        )
         speeds = (_INERTIA * speeds + _PULL * pulls.sum(axis=0)).clip(-lengths / 2, lengths / 2)
         places = (places + speeds).clip(0, lengths - 1e-6)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
@@ -18,6 +18,11 @@ from mdata.models.training.search import Point, Search, settings_at
 from mdata.models.training.workers import Workers
 
 USUAL: Point = {}  # the model's own settings
+
+
+class Trial(NamedTuple):
+    point: Point
+    value: float | None  # of the search's measure; None if the training diverged
 
 
 class _NoLock:
@@ -48,9 +53,13 @@ class Study:
     def plan(self, steps: int) -> None:
         self._study.set_user_attr("steps", steps)
 
-    def results(self) -> list[tuple[Point, float | None]]:
-        """Each trial's point and measure; None for one that diverged."""
-        return [(trial.params, trial.value) for trial in self._study.trials]
+    def results(self) -> list[Trial]:
+        return [Trial(trial.params, trial.value) for trial in self._study.trials]
+
+    def best(self) -> Trial | None:
+        """Of all that the study has ever tried. The usual settings win a tie. None if every trial diverged."""
+        finished = [trial for trial in self.results() if trial.value is not None]
+        return min(finished, key=lambda trial: (self._sign * (trial.value or 0), trial.point != USUAL), default=None)
 
     def run(self, job: Job, steps: int, trials: int, workers: Workers) -> Point:
         """The best of `trials` points, each trained for `steps` on the job's split."""
@@ -58,10 +67,12 @@ class Study:
         rounds = self.search.rounds(self.search.space(job.config), job.config.size, rng)
         points = next(rounds)
         tried: list[tuple[float, Point]] = []
-        while costs := self.costs(job, steps, points := points[: trials - len(tried)], workers):
+        while len(tried) < trials:
+            points = points[: trials - len(tried)]
+            costs = self.costs(job, steps, points, workers)
             tried += zip(costs, points, strict=True)
             try:
-                points = rounds.send(costs) if len(tried) < trials else []
+                points = rounds.send(costs)
             except StopIteration:
                 break
         return min(tried, key=lambda trial: trial[0])[1] if tried else USUAL
@@ -85,7 +96,7 @@ class Study:
             )
             workers.reporter.say(f"Trial {len(self._study.trials)}: {self.search.measure} {value:.3f}")
         results = self.results()
-        values = (next(value for own, value in results if own == point) for point in points)
+        values = (next(value for tried, value in results if tried == point) for point in points)
         return [math.inf if value is None else self._sign * value for value in values]
 
 

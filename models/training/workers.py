@@ -88,9 +88,9 @@ def open_workers(address: str | None, reporter: Reporter) -> Iterator[Workers]:
         import ray
     except ImportError as error:
         raise MdataError('--ray needs Ray. In the folder of mdata, run: pip install ".[ray]"') from error
-    own = {"num_cpus": core_count(), "include_dashboard": False} if address == LOCAL else {}
+    local_options = {"num_cpus": core_count(), "include_dashboard": False} if address == LOCAL else {}
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local_options)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise MdataError(f"The Ray cluster at {address} cannot be used: {error}") from error
     try:

@@ -1,3 +1,5 @@
+import dataclasses
+import inspect
 import json
 import shutil
 
@@ -7,7 +9,9 @@ from safetensors.torch import load_file
 
 import mdata
 from making import Listener, write_scenes
+from mdata.cli import training
 from mdata.curate.splits import fold_splits, search_split
+from mdata.experiments.options import TrainOptions
 from mdata.models.catalog import MODELS
 from mdata.models.device import enough_memory
 from mdata.models.training import jobs
@@ -153,6 +157,15 @@ def test_a_search_resumes_keeps_to_its_split_and_hands_on_its_settings(imported)
     outer = fold_splits(dataset, 0)[0]
     inner = search_split(dataset, outer, 0)
     assert sorted(inner.train_ids + inner.test_ids) == sorted(outer.train_ids)
+
+
+def test_the_commands_take_each_option_by_its_name_and_a_search_only_those_that_it_can_use(imported):
+    parameters = inspect.signature(training.train).parameters.keys() - {"context", "as_json"}
+    assert parameters == {field.name for field in dataclasses.fields(TrainOptions)}
+    options = TrainOptions(fold=0, augment=["dust", "mist"], weights="first", settings={"drops": [0.5]})
+    assert options.as_typed == "--augment dust,mist --weights first --set drops=[0.5]"
+    with pytest.raises(mdata.MdataError, match="takes no --epochs, --weights"):
+        imported.tune(final=True, weights="first", epochs=2)
 
 
 def test_the_grid_has_a_heat_map(imported):

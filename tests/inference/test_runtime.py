@@ -40,7 +40,8 @@ def test_both_runtimes_find_what_torch_finds_at_any_size(tmp_path, name):
     in_torch, exported = (network_for(model, count) for count in (4, 1000))
     assert (type(in_torch), type(exported)) == (TorchNetwork, OnnxNetwork)
     scores = [
-        scorer(scenes, list(predictions(own, scenes)), config.classes).overall("box") for own in (in_torch, exported)
+        scorer(scenes, list(predictions(network, scenes)), config.classes).overall("box")
+        for network in (in_torch, exported)
     ]
     assert scores[0].ap50 > 0.5 and scores[1].ap50 == pytest.approx(scores[0].ap50, abs=0.05)
     large = session.run(None, {"image": pixels.repeat(3, 0).repeat(3, 1)})[0]

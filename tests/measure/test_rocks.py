@@ -76,10 +76,10 @@ def test_known_sizes_under_perspective_come_back_and_survive_mirroring_and_resiz
 def test_a_pile_that_runs_out_of_the_frame_gives_its_d50_and_d80_within_two_percent():
     rng, photos, size = np.random.default_rng(0), [], np.array([1000, 750])
     widths_mm = 40 + 200 * rng.weibull(1.5, (150, 200))
-    for number, own in enumerate(widths_mm):
-        centres = np.vstack([[(500, 100), (500, 650)], rng.uniform(0, size, (len(own), 2))])
-        pixels = np.array([200, 200, *own]) * (0.15 + 0.15 * centres[:, 1] / size[1])
-        labels = ["marker"] * 2 + ["rock"] * len(own)
+    for number, widths in enumerate(widths_mm):
+        centres = np.vstack([[(500, 100), (500, 650)], rng.uniform(0, size, (len(widths), 2))])
+        pixels = np.array([200, 200, *widths]) * (0.15 + 0.15 * centres[:, 1] / size[1])
+        labels = ["marker"] * 2 + ["rock"] * len(widths)
         outlines = [(ellipse(centre, px, px)[0].clip(0, size),) for centre, px in zip(centres, pixels, strict=True)]
         photos.append(
             sample(str(number), [Shape(n, outline=o) for n, o in zip(labels, outlines, strict=True)], tuple(size))
@@ -148,5 +148,5 @@ def test_a_ball_that_the_frame_only_grazes_still_gives_the_scale(row, photos):
 def test_a_rock_that_is_labelled_as_a_marker_does_not_spoil_the_scale():
     photo, _ = pile(0)
     false = Shape("marker", outline=ellipse((900, 750), 150, 150))
-    spoilt = replace(photo, objects=Objects.of([*photo.objects, false]))
-    assert figures([photo, spoilt]) == figures([photo])
+    mislabelled = replace(photo, objects=Objects.of([*photo.objects, false]))
+    assert figures([photo, mislabelled]) == figures([photo])

@@ -21,13 +21,13 @@ cluster.wait_for_nodes()
 
 def kill_one():
     def busy():
-        own = psutil.Process().children(recursive=True)
-        return [p for p in own if p.status() != "zombie" and "_on_worker" in " ".join(p.cmdline())]
+        children = psutil.Process().children(recursive=True)
+        return [p for p in children if p.status() != "zombie" and "_on_worker" in " ".join(p.cmdline())]
     while len(busy()) < 2:
         time.sleep(0.1)
     time.sleep(0.5)
-    own = [p for p in psutil.Process().children(recursive=True) if p.status() != "zombie"]
-    places = {c.laddr.ip for p in [psutil.Process(), *own] for c in p.net_connections() if c.status == "LISTEN"}
+    alive = [p for p in psutil.Process().children(recursive=True) if p.status() != "zombie"]
+    places = {c.laddr.ip for p in [psutil.Process(), *alive] for c in p.net_connections() if c.status == "LISTEN"}
     print("beyond loopback:", sorted(places - {"127.0.0.1", "::1", "::ffff:127.0.0.1"}))
     busy()[0].kill()
     print("killed", flush=True)
@@ -48,7 +48,7 @@ def test_folds_finish_on_two_workers_though_one_is_killed(imported):
     assert {"killed", "scored 6", "beyond loopback: []"} <= set(ended.stdout.splitlines()), ended.stdout + ended.stderr
 
 
-def test_trials_run_on_a_local_cluster_of_the_commands_own(imported):
+def test_trials_run_on_a_local_cluster_that_the_command_starts(imported):
     ended = run_mdata(imported.root, "tune", "--final", "--ray", "--steps", 1, "--trials", 2, "--model", "yolov3")
     assert "a Ray cluster" in ended.stderr and "2 trials of 1 steps" in ended.stdout, ended.stderr
 

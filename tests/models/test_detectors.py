@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from torchvision.ops import roi_align
+from torchvision import ops
 
 from making import numbered, read, sample, scene, scorer, write_image, write_labelme, write_scenes
 from mdata.core.errors import MdataError
@@ -15,7 +15,7 @@ from mdata.models.config import Budget
 from mdata.models.networks.boxes import anchor_grid, assign
 from mdata.models.networks.dense import dense_loss
 from mdata.models.networks.detector import Target
-from mdata.models.networks.regions import align, mask_targets
+from mdata.models.networks.regions import mask_targets, roi_align
 from mdata.models.prediction import TorchNetwork, predictions
 from mdata.models.training.batches import Batches
 from mdata.models.training.loop import Training
@@ -88,18 +88,18 @@ def test_tiles_keep_labels_on_their_pixels(tmp_path, size):
     for image, target in zip(pixels.float(), targets, strict=True):
         markers = target.classes == 1
         red = ((image[0] - image[1]) > 90).float()[None, None]
-        seen = align([red], 1, target.boxes[markers], 0 * target.classes[markers], 24)[..., 0] > 0.5
+        seen = roi_align([red], 1, target.boxes[markers], 0 * target.classes[markers], 24)[..., 0] > 0.5
         wanted = mask_targets(target.masks[markers], target.mask_frames[markers], target.boxes[markers], 24) > 0.5
         assert (seen & wanted).sum() / (seen | wanted).sum() > 0.85
 
 
-def test_align_is_roi_align_on_the_map_that_suits_each_box():
+def test_roi_align_is_torchvisions_on_the_map_that_suits_each_box():
     maps, images = [torch.randn(2, 5, 24, 32), torch.randn(2, 5, 12, 16)], torch.tensor([0, 1, 1])
     boxes = torch.tensor([[9.0, 7, 30, 29], [20, 30, 49, 50], [0, 0, 128, 96]])
     for row, level in enumerate([0, 0, 1]):
         region = torch.cat([images[row, None], boxes[row]])[None]
-        expected = roi_align(maps[level], region, 6, 1 / (4 << level), sampling_ratio=1, aligned=True)[0]
-        assert torch.allclose(align(maps, 4, boxes, images, 6)[row].permute(2, 0, 1), expected, atol=1e-5)
+        expected = ops.roi_align(maps[level], region, 6, 1 / (4 << level), sampling_ratio=1, aligned=True)[0]
+        assert torch.allclose(roi_align(maps, 4, boxes, images, 6)[row].permute(2, 0, 1), expected, atol=1e-5)
 
 
 def test_tiny_and_thin_objects_get_anchors_and_ignore_regions_no_loss():

@@ -43,9 +43,11 @@ def test_the_dense_links_run_from_the_papers_ten_layers_to_layer_36():
 
 
 def test_the_slim_resnet_has_34_layers_and_starts_from_the_matching_blocks_of_a_resnet_50():
-    state = {name: torch.rand_like(own.float()) for name, own in timm.create_model("resnet50").state_dict().items()}
+    state = {
+        name: torch.rand_like(tensor.float()) for name, tensor in timm.create_model("resnet50").state_dict().items()
+    }
     backbone = Backbone(config("mask-rcnn"), state)
-    layers = [name for name, own in backbone.named_modules() if isinstance(own, torch.nn.Conv2d)]
+    layers = [name for name, module in backbone.named_modules() if isinstance(module, torch.nn.Conv2d)]
     assert (backbone.depths, sum("downsample" not in name for name in layers)) == ([3, 4, 1, 3], 34)
     assert torch.equal(backbone.stages[3][2].conv3.conv.weight, state["layer4.2.conv3.weight"])
 

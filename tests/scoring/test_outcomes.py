@@ -18,7 +18,7 @@ def at(column, label="nut", score=None, width=10, **keys):
 
 def test_each_kind_of_error_and_the_papers_measures():
     truth = [at(0), at(1), at(2), at(3), at(5, ignore=True)]
-    guesses = [
+    predicted = [
         at(0, score=0.9),
         at(0, score=0.8),
         at(1, "rod", 0.9),
@@ -28,7 +28,7 @@ def test_each_kind_of_error_and_the_papers_measures():
         at(3, score=0.1),
     ]
     samples = [sample("faulty", truth), sample("unseen", [at(0, "rod")]), sample("sound"), sample("sound too")]
-    scored = scorer(samples, [Objects.of(guesses), NO_OBJECTS, Objects.of([at(0, score=0.6)]), NO_OBJECTS], CLASSES)
+    scored = scorer(samples, [Objects.of(predicted), NO_OBJECTS, Objects.of([at(0, score=0.6)]), NO_OBJECTS], CLASSES)
     outcomes = Outcomes.of(scored.main, np.full(4, 0.5))
     assert outcomes.predicted.tolist() == [
         "hit",
@@ -64,7 +64,7 @@ def test_each_kind_of_error_and_the_papers_measures():
 
 @pytest.mark.parametrize(("budget", "threshold"), [(None, 0.5), (0, 0.85), (1, 0.5), (3, 0.1)])
 def test_the_threshold_of_the_best_f1_or_of_a_budget(budget, threshold):
-    guesses = [
+    predicted = [
         at(0, score=0.9),
         at(8, score=0.8),
         at(1, score=0.7),
@@ -72,15 +72,15 @@ def test_the_threshold_of_the_best_f1_or_of_a_budget(budget, threshold):
         at(9, score=0.4),
         at(10, score=0.2),
     ]
-    scored = scorer([sample("a", [at(0), at(1), at(2)])], [Objects.of(guesses)], CLASSES)
+    scored = scorer([sample("a", [at(0), at(1), at(2)])], [Objects.of(predicted)], CLASSES)
     assert choose_threshold(scored.main, np.array([True]), budget) == pytest.approx(threshold)
 
 
 @pytest.mark.parametrize("folds", [[0, 1], [0, 0]])
 def test_a_threshold_never_sees_the_images_that_it_judges(folds):
     samples = [sample("sure", [at(0)]), sample("shy", [at(0)])]
-    guesses = [Objects.of([at(0, score=0.9), at(3, score=0.7)]), Objects.of([at(0, score=0.3), at(3, score=0.1)])]
-    scored = scorer(samples, guesses, CLASSES, folds)
+    predicted = [Objects.of([at(0, score=0.9), at(3, score=0.7)]), Objects.of([at(0, score=0.3), at(3, score=0.1)])]
+    scored = scorer(samples, predicted, CLASSES, folds)
     assert scored.thresholds == pytest.approx([0.2, 0.8])
     assert scored.operating_point().measures.f1 == 0.5  # each image's own threshold would have given 1
 

@@ -27,7 +27,7 @@ def random_image(rng):
     corners = rng.uniform(2, 28, (rng.integers(0, 7), 2))
     boxes = np.hstack([corners, corners + rng.uniform(8, 50, corners.shape)])
     truth = [blob(rng, box, label=rng.choice(CLASSES[:2]), ignore=rng.random() < 0.2) for box in boxes]
-    guesses = [
+    predicted = [
         blob(
             rng,
             shape_box,
@@ -37,7 +37,7 @@ def random_image(rng):
         for shape, shape_box in zip(truth, boxes, strict=True)
         for _ in range(rng.integers(0, 4))
     ]
-    return truth, Objects.of(guesses)
+    return truth, Objects.of(predicted)
 
 
 def as_coco(samples, per_image, classes):
@@ -106,7 +106,9 @@ def test_a_weight_is_that_many_repeats_of_the_image(seed):
     rng = np.random.default_rng(seed)
     truths, predictions = zip(*(random_image(rng) for _ in range(5)), strict=True)
     samples = [sample(str(n), truth) for n, truth in enumerate(truths)]
-    predictions = [replace(own, scores=rng.random(len(own))) for own in predictions]  # no ties, which go by order
+    predictions = [
+        replace(objects, scores=rng.random(len(objects))) for objects in predictions
+    ]  # no ties, which go by order
     weights = rng.integers(0, 3, 5)
     rows = np.repeat(np.arange(5), weights)
     repeated = ap_table(match(Overlaps.of([samples[r] for r in rows], [predictions[r] for r in rows], CLASSES, "box")))
@@ -128,5 +130,5 @@ def test_three_hundred_perfect_rocks_score_one_and_no_predictions_zero(kind):
 
 def test_a_region_without_a_class_excuses_every_class():
     truth = [Shape("a", (0, 0, 10, 10)), Shape("__ignore__", (50, 0, 100, 80), ignore=True)]
-    guesses = Objects.of([Shape("a", (60, 10, 70, 20), score=0.9), Shape("a", (0, 0, 10, 10), score=0.5)])
-    assert scorer([sample("x", truth)], [guesses], CLASSES).overall("box").ap == 1
+    predicted = Objects.of([Shape("a", (60, 10, 70, 20), score=0.9), Shape("a", (0, 0, 10, 10), score=0.5)])
+    assert scorer([sample("x", truth)], [predicted], CLASSES).overall("box").ap == 1

@@ -1,0 +1,48 @@
+"""What a training and a search do first: choose the splits, check their images, and tell the time that it takes."""
+
+from collections.abc import Sequence
+
+from mdata.core.dataset import Dataset, Split
+from mdata.core.errors import MdataError, UsageError
+from mdata.core.progress import Reporter
+from mdata.core.sample import check_images
+from mdata.curate import splits
+from mdata.curate.folding import with_families
+from mdata.curate.splits import has_targets
+from mdata.experiments.options import TrainOptions
+from mdata.history.repository import Repository
+from mdata.history.settling import remake_missing_copies
+from mdata.history.snapshot import Snapshot
+
+
+def choose_splits(repository: Repository, options: TrainOptions) -> tuple[Dataset, Snapshot, list[Split]]:
+    fold, holdout, final = options.fold, options.holdout, options.final
+    if (fold is not None) + (holdout is not None) + final > 1 or (options.allow_leaks and holdout is None):
+        raise UsageError(
+            "Give at most one of --fold, --holdout and --final. --allow-leaks goes with --holdout or kfold."
+        )
+    dataset, snapshot = with_families(repository, folds=holdout is None and not final)
+    if holdout is not None:
+        chosen = [splits.holdout_split(dataset, holdout, options.allow_leaks)]
+    else:
+        chosen = [splits.final_split(dataset)] if final else splits.fold_splits(dataset, fold)
+    remake_missing_copies(dataset, repository.reporter)
+    return dataset, snapshot, chosen if options.copies else [splits.without_copies(dataset, split) for split in chosen]
+
+
+def check_inputs(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) -> None:
+    for split in chosen:
+        related = f"{split.left_out} images are left out of training as family or neighbours of those scored"
+        if not has_targets(dataset, split.train_ids):
+            why = f": {related}" if split.left_out else ". Run `mdata import` on more labelled images"
+            raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")
+        if split.left_out:
+            reporter.say(f"{split.name}: {related}.")
+    used = {id_ for split in chosen for id_ in (*split.train_ids, *split.test_ids)}
+    check_images([sample for sample in dataset.samples if sample.id in used])
+
+
+def about(seconds: float) -> str:
+    units = (("days", 86400), ("hours", 3600), ("minutes", 60))
+    name, length = next((unit for unit in units if seconds > 1.7 * unit[1]), ("seconds", 1))
+    return f"about {seconds / length:.0f} {name}"
