@@ -24,7 +24,7 @@ def sizes(project):
 
 def test_every_fold_trains_and_only_held_out_originals_get_predictions(imported, fo):
     imported.augment(["dust"]), imported.kfold(3)
-    imported.reporter = listener = Listener()
+    imported = mdata.Project(imported.root, listener := Listener())
     result = imported.train(steps=2)
     assert "This will take about" in listener.heard[0]
     assert (result.run, sizes(imported)) == ("mask-rcnn-1", [(8, 2)] * 3)
@@ -61,7 +61,7 @@ def test_an_interrupted_run_goes_on_with_the_folds_that_are_left(imported):
     with pytest.raises(KeyboardInterrupt):
         mdata.Project(imported.root, Impatient()).train(steps=1)
     assert imported.stats().runs == {"mask-rcnn-1": "unfinished"}
-    imported.reporter = listener = Listener()
+    imported = mdata.Project(imported.root, listener := Listener())
     imported.train(steps=1)
     assert "1 of 2 models are done" in listener.heard[0]
     assert [len(run.predictions(imported.root)) for run in list_runs(imported.root)] == [6]
@@ -112,7 +112,7 @@ def test_a_model_goes_on_from_its_checkpoint_as_if_there_had_been_no_break(impor
     monkeypatch.setattr(jobs, "CHECKPOINT_EVERY_S", 0)
     with pytest.raises(KeyboardInterrupt):
         mdata.Project(imported.root, Impatient()).train(fold=0, steps=4)
-    imported.reporter = listener = Listener()
+    imported = mdata.Project(imported.root, listener := Listener())
     assert_same_weights(unbroken, imported.train(fold=0, steps=4))
     assert "fold-0 goes on from step 3." in listener.heard
 
@@ -145,7 +145,7 @@ def test_weights_start_a_run_only_if_they_never_saw_what_it_is_scored_on(importe
 def test_a_search_resumes_keeps_to_its_split_and_hands_on_its_settings(imported):
     imported.kfold(3)
     tuned = imported.tune("swarm", model="yolov3", steps=1, trials=2)
-    imported.reporter = listener = Listener()
+    imported = mdata.Project(imported.root, listener := Listener())
     longer = imported.tune("swarm", model="yolov3", steps=1, trials=3)
     assert (longer.study, longer.trials, longer.best <= tuned.best <= tuned.usual) == (tuned.study, 3, True)
     assert sum(message.startswith("Trial") for message in listener.heard) == 1
