@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,14 +68,13 @@ class Study:
         rounds = self.search.rounds(self.search.space(job.config), job.config.size, rng)
         points = next(rounds)
         tried: list[tuple[float, Point]] = []
-        while len(tried) < trials:
-            points = points[: trials - len(tried)]
-            costs = self.costs(job, steps, points, workers)
-            tried += zip(costs, points, strict=True)
-            try:
-                points = rounds.send(costs)
-            except StopIteration:
-                break
+        with suppress(StopIteration):  # a grid comes to an end
+            while len(tried) < trials:
+                points = points[: trials - len(tried)]
+                costs = self.costs(job, steps, points, workers)
+                tried += zip(costs, points, strict=True)
+                if len(tried) < trials:
+                    points = rounds.send(costs)
         return min(tried, key=lambda trial: trial[0])[1] if tried else USUAL
 
     def costs(self, job: Job, steps: int, points: Sequence[Point], workers: Workers) -> list[float]:
