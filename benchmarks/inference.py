@@ -50,7 +50,7 @@ def beside_eager(project: Path, name: str, folder: Path) -> None:
             for pixels, sample in zip(images, samples, strict=True)
         ]
         scorer = Scorer(samples, found, list(dataset.classes), np.zeros(len(samples), int))
-        aps.append(scorer.overall(scorer.kinds[-1]).ap)
+        aps.append(scorer.overall(scorer.main_kind).ap)
         network, times = make(threshold), []
         for pixels in itertools.islice(itertools.cycle(images), 60):
             started = time.perf_counter()

@@ -238,7 +238,8 @@ class Project:
 
         `predictions` is another detector's output, which becomes a run; `fold`, `split` and `name` go with it.
         `by` names fields to break the score down by, `under` effects to simulate, and `false_alarms` a budget for
-        each image that sets the threshold in the place of the best F1.
+        each image that sets the threshold in the place of the best F1. The run keeps that budget until `best_f1`.
+        `lang` is the report's language: "en" or "zh", and by default the system's.
         """
         from mdata.experiments.evaluating import evaluate
 

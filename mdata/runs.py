@@ -30,7 +30,7 @@ class SavedScore:
     """What the last evaluation leaves for later commands."""
 
     labels: str  # `Run.labels_digest` at the time
-    threshold: float
+    threshold: float | None  # None where no threshold is of any use
     false_alarms_per_image: float | None  # the budget that the threshold keeps to; None for the best F1
     format: int = FORMAT
 

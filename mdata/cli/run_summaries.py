@@ -25,7 +25,8 @@ def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str
         if name in found:
             header, rows = found[name]
             shown = slice(-2)  # F1 and accuracy are in the report
-            yield from [*table(header[shown], [row[shown] for row in rows[:_ROWS]]), ""]
+            yield from table(header[shown], [row[shown] for row in rows[:_ROWS]])
+            yield f"  and {len(rows) - _ROWS:,} more in the report\n" if len(rows) > _ROWS else ""
     yield from [*table(*found["size errors"]), ""] if "size errors" in found else ()
     yield from [*result.verdict(), *result.notes, *result.warnings(), f"Report: {result.report}", then]
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from mdata.cli import run_summaries as summaries
 from mdata.cli.curating import KEYS
-from mdata.cli.terminal import Json, listed, open_project, show
+from mdata.cli.terminal import Json, Lang, listed, open_project, show
 
 Under = Annotated[str, Option(help="Also score under these simulated effects, such as dust,low-light.")]
 
@@ -23,8 +23,11 @@ def evaluate(
     by: Annotated[list[str] | None, Option(help=f"Break the score down by this: {KEYS}. Repeatable.")] = None,
     under: Under = "",
     false_alarms: Annotated[
-        float | None, Option(help="Set the threshold for this many false alarms an image.", show_default="best F1")
+        float | None,
+        Option(help="Set the threshold for this many false alarms an image.", show_default="as last time, or best F1"),
     ] = None,
+    best_f1: Annotated[bool, Option("--best-f1", help="Drop the run's saved --false-alarms.")] = False,
+    lang: Lang = None,
     as_json: Json = False,
 ) -> None:
     """Score a run and write its report. It goes by the labels as they are now."""
@@ -37,6 +40,8 @@ def evaluate(
         by=by or (),
         under=listed(under),
         false_alarms=false_alarms,
+        best_f1=best_f1,
+        lang=lang,
     )
     show(result, as_json, summaries.evaluated)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from mdata.cli import run_summaries, summaries
-from mdata.cli.terminal import Json, TerminalReporter, show
+from mdata.cli.terminal import Json, Lang, TerminalReporter, show
 
 
 def demo(
@@ -17,6 +17,7 @@ def demo(
         Literal["rocks", "foreign-objects", "belt-defects", "backfill", "people"], Option(help="What the photos show.")
     ] = "rocks",
     minutes: Annotated[float, Option(help="Training time.")] = 1.0,
+    lang: Lang = None,
     as_json: Json = False,
 ) -> None:
     """Run a whole job on synthetic photos. It takes under two minutes."""
@@ -27,7 +28,7 @@ def demo(
         "These photos are synthetic, so the score says nothing about a real mine.\n"
         f'Next: cd "{folder}", then mdata app, or {JOBS[job].then}'
     )
-    evaluation = run_demo(folder, job, minutes, TerminalReporter())
+    evaluation = run_demo(folder, job, minutes, TerminalReporter(), lang)
     show(evaluation, as_json, lambda _: run_summaries.evaluated(evaluation, ending))
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 AllowLeaks = Annotated[bool, typer.Option("--allow-leaks", help="Ignore families, to compare with published figures.")]
+Lang = Annotated[Literal["en", "zh"] | None, typer.Option(help="The report's language.", show_default="the system's")]
 Seed = Annotated[int, typer.Option(min=0, help="For all random choices.")]
 
 

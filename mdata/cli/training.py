@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Context, Option
 
 from mdata.cli import run_summaries as summaries
-from mdata.cli.terminal import AllowLeaks, Json, Seed, listed, open_project, show
+from mdata.cli.terminal import AllowLeaks, Json, Lang, Seed, listed, open_project, show
 from mdata.core.errors import UsageError
 
 _MODELS = "yolov3, yolov3-focal, yolov3-dense, yolov3-pso, retinanet, mask-rcnn"
@@ -44,6 +44,7 @@ def train(
     ray: Ray = None,
     allow_leaks: AllowLeaks = False,
     seed: Seed = 0,
+    lang: Lang = None,
     as_json: Json = False,
 ) -> None:
     """Train a detector for each fold. It is scored on the originals that it never saw."""
@@ -72,6 +73,7 @@ def tune(
     ray: Ray = None,
     allow_leaks: AllowLeaks = False,
     seed: Seed = 0,
+    lang: Lang = None,
     as_json: Json = False,
 ) -> None:
     """Search for better settings. It never sees the images that will be scored."""

@@ -63,7 +63,7 @@ def write_photos(folder: Path, job: str, count: int) -> None:
     list(map_threads(write, range(count)))
 
 
-def run_demo(folder: Path, name: str, minutes: float, reporter: Reporter) -> Evaluation:
+def run_demo(folder: Path, name: str, minutes: float, reporter: Reporter, lang: str | None = None) -> Evaluation:
     folder, job = folder.expanduser().resolve(), JOBS[name]
     if folder.is_dir() and any(folder.iterdir()) and not any((folder / PHOTOS).glob(f"synthetic-{name}-*")):
         raise MdataError(f"{folder} is not empty. Give the demo a new folder.")
@@ -79,6 +79,6 @@ def run_demo(folder: Path, name: str, minutes: float, reporter: Reporter) -> Eva
     reporter.say(f"> mdata kfold --k {_FOLDS}")
     project.kfold(_FOLDS)
     reporter.say(f"> mdata train --model {job.model} --minutes {minutes:g}")
-    scored = project.train(model=job.model, minutes=minutes)
+    scored = project.train(model=job.model, minutes=minutes, lang=lang)
     assert isinstance(scored, Evaluation)
     return scored

@@ -1,6 +1,7 @@
 """Which model `predict`, `prelabel`, `measure` and `export onnx` use, and at what threshold. No store is started."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from mdata.inference.tiling import Predictor
 from mdata.runs import EXTERNAL, WEIGHTS, Run, list_runs, read_model_record
 
 _UNSCORED_THRESHOLD = 0.3
+_LEAST_STEPS_SHARE = 0.1
 _CACHED_ONNX = "model.onnx"
 _SIDES_PX = range(32, 20_001)
 
@@ -37,13 +39,42 @@ def choose(root: Path, name: str | None, threshold: float | None, reporter: Repo
     classes = tuple(changes.get(old) or old for old in read_model_record(folder).config["classes"])
     why = "as asked"
     if threshold is None:
-        alike = [other for other in runs if (other.model, other.size) == (run.model, run.size)]
-        scored = [(other.name, score.threshold) for other in [*alike, run] if (score := other.saved_score(root))]
-        source, threshold = scored[-1] if scored else (None, _UNSCORED_THRESHOLD)
-        why = f"from the score of {source}" if source else f"the default, as no {run.model} has been scored here"
+        threshold, why = _saved_threshold(root, run, runs)
     part = f"the model of {run.splits[0].name} of " if run.is_scored else ""
     reporter.say(f"Using {part}{run.name}, at a threshold of {threshold:.2f} ({why}).")
     return Chosen(run, folder, {"classes": classes, "threshold": threshold})
+
+
+def _saved_threshold(root: Path, run: Run, runs: Sequence[Run]) -> tuple[float, str]:
+    """The threshold, and where it comes from."""
+    source = run if run.is_scored else _stand_in(root, run, runs)
+    score = source.saved_score(root) if source else None
+    if source is None or score is None:
+        return _UNSCORED_THRESHOLD, f"the default, as no {run.model} of like training has been scored here"
+    if score.threshold is not None:
+        return score.threshold, f"from the score of {source.name}"
+    if score.false_alarms_per_image is None:
+        return _UNSCORED_THRESHOLD, f"the default, as {source.name} has no usable threshold"
+    raise MdataError(
+        f"{source.name} finds nothing within {score.false_alarms_per_image:g} false alarms an image. "
+        f"Give a --threshold, or run `mdata evaluate {source.name}` with more --false-alarms."
+    )
+
+
+def _stand_in(root: Path, final: Run, runs: Sequence[Run]) -> Run | None:
+    """The scored run whose confidences are most like those of a final one. A brief trial's are not."""
+
+    def steps(run: Run) -> int:
+        return read_model_record(run.folder(root) / run.splits[0].name).steps
+
+    def fitness(run: Run) -> tuple[bool, ...]:
+        score = run.saved_score(root)
+        assert score is not None
+        return score.false_alarms_per_image is not None, score.threshold is not None, run.options == final.options
+
+    alike = [run for run in runs if (run.model, run.size) == (final.model, final.size) and run.saved_score(root)]
+    long_enough = [run for run in alike if steps(run) >= _LEAST_STEPS_SHARE * steps(final)]
+    return max(reversed(long_enough), key=lambda run: (fitness(run), steps(run)), default=None)
 
 
 def open_predictor(

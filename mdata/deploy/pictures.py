@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mdata.converters.reading import Problem
 from mdata.core.dataset import Dataset
-from mdata.core.errors import UsageError
+from mdata.core.errors import MdataError, UsageError
 from mdata.core.sample import Sample
 from mdata.history.repository import Repository
 from mdata.runs import scored_run
@@ -42,5 +42,10 @@ def pictures_to_measure(
     from mdata.experiments.evaluating import saved_scorer
 
     scorer = saved_scorer(repository.root, scored_run(repository.root, str(run)), dataset)
-    pictures = (replace(sample, objects=objects) for sample, objects in zip(scorer.samples, scorer.sure, strict=True))
+    if not scorer.has_threshold:
+        raise MdataError(
+            f"{run} has no usable threshold, so nothing can be measured by it. See `mdata evaluate {run}`."
+        )
+    pairs = zip(scorer.samples, scorer.confident, strict=True)
+    pictures = (replace(sample, objects=objects) for sample, objects in pairs)
     return Pictures(pictures, list(dataset.classes), f"model-labelled: the held-out predictions of {run}", dataset, [])

@@ -1,6 +1,7 @@
 """Scores a run against the labels as they are now, and writes its report."""
 
 import math
+import shutil
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +18,7 @@ from mdata.curate.keys import key_reader, sort_key
 from mdata.editing.classes import renamed
 from mdata.experiments.outcomes import store_outcomes
 from mdata.history.repository import Repository
+from mdata.pages.language import choose_language, tr
 from mdata.runs import (
     EXTERNAL,
     Run,
@@ -49,9 +51,15 @@ def evaluate(
     by: Sequence[str] = (),
     under: Sequence[str] = (),
     false_alarms: float | None = None,
+    best_f1: bool = False,
+    lang: str | None = None,
 ) -> Evaluation:
     if (run, predictions).count(None) == 0 or (predictions is None and (fold, split, name) != (None,) * 3):
         raise UsageError("Name a run, or give --predictions; --fold, --split and --name go with the latter.")
+    if false_alarms is not None and (best_f1 or not 0 <= false_alarms < math.inf):
+        raise UsageError("Give --best-f1, or --false-alarms of 0 or more.")
+    check_effects(under, "--under")
+    language = choose_language(lang)
     dataset = repository.read()
     if predictions is None:
         chosen = scored_run(repository.root, run)
@@ -59,9 +67,15 @@ def evaluate(
         from mdata.experiments.external import adopt
 
         chosen = adopt(Path(predictions).expanduser(), repository.root, dataset, fold, split, name)
-    evaluation, scorer = RunEvaluator(repository.root, chosen, dataset, repository.reporter).evaluate(
-        by, under, false_alarms
-    )
+    if false_alarms is None and not best_f1:
+        false_alarms = _saved_budget(repository.root, chosen)
+    try:
+        evaluator = RunEvaluator(repository.root, chosen, dataset, repository.reporter)
+        evaluation, scorer = evaluator.evaluate(by, under, false_alarms, language)
+    except BaseException:
+        if predictions is not None:  # the run that was just made would block its name
+            shutil.rmtree(chosen.folder(repository.root))
+        raise
     store_outcomes(repository, chosen, dataset, scorer)
     return evaluation
 
@@ -101,41 +115,41 @@ class RunEvaluator:
         return known
 
     def evaluate(
-        self, by: Sequence[str], under: Sequence[str], false_alarms_per_image: float | None
+        self, by: Sequence[str], under: Sequence[str], false_alarms_per_image: float | None, lang: str
     ) -> tuple[Evaluation, Scorer]:
-        if false_alarms_per_image is not None and not 0 <= false_alarms_per_image < math.inf:
-            raise UsageError("--false-alarms must be 0 or more.")
         predictions = self.run.predictions(self.root)
         scorer = self.scorer(predictions, false_alarms_per_image)
         fold_numbers = np.array([self.fold_of[sample.id] for sample in self.samples])
         folds = scorer.by_images({split.name: fold_numbers == fold for fold, split in enumerate(self.run.splits)})
         trained = [] if self.run.model == EXTERNAL else [self.folder / split.name for split in self.run.splits]
         covered = sum(sample.id in predictions for sample in self.samples)
+        scores = {kind: scorer.overall(kind) for kind in scorer.matches}
+        seconds = [read_model_record(folder).seconds_per_image for folder in trained]
         evaluation = Evaluation(
             run=self.run.name,
             model=self.run.model,
             images=len(self.samples),
             covered=covered,
-            box=scorer.overall("box"),
-            mask=scorer.overall("mask"),
+            box=scores["box"],
+            mask=scores.get("mask"),
+            overall=scores[scorer.main_kind],
+            judged_by=scorer.main_kind,
             operating_point=scorer.operating_point(),
             classes=scorer.by_class(),
             folds=folds,
-            over_folds=Spread.of([row.mask or row.box for row in folds]),
+            over_folds=Spread.of([row.overall for row in folds]),
             sizes=scorer.by_size(),
-            size_errors=size_errors(self.samples, scorer.sure, scorer.classes) if "mask" in scorer.kinds else [],
+            size_errors=size_errors(self.samples, scorer.confident, scorer.classes) if "mask" in scorer.kinds else [],
             groups=scorer.by_images(self._groups(by)),
             simulated={effect: self._simulated(scorer, effect) for effect in under},
-            seconds_per_image=float(np.mean([read_model_record(f).seconds_per_image for f in trained]))
-            if trained
-            else None,
+            seconds_per_image=float(np.mean(seconds)) if trained else None,
             left_out=sum(split.left_out for split in self.run.splits),
             allow_leaks=any(split.allows_leaks for split in self.run.splits),
             stale=self.run.is_stale(self.dataset),
             notes=self._notes(covered),
             report=self.folder / "report.html",
         )
-        self._save(evaluation, scorer, trained, false_alarms_per_image)
+        self._save(evaluation, scorer, trained, lang)
         return evaluation, scorer
 
     def _simulated(self, clean: Scorer, effect: str) -> dict[float, Row]:
@@ -146,7 +160,9 @@ class RunEvaluator:
 
     def _groups(self, by: Sequence[str]) -> dict[str, Flags]:
         tags = sorted({tag for sample in self.samples for tag in sample.tags})[:_MAX_GROUPS]
-        groups = {f"tag {tag}": np.array([tag in sample.tags for sample in self.samples]) for tag in tags}
+        groups: dict[str, Flags] = {
+            tr("tag {tag}", tag=tag): np.array([tag in sample.tags for sample in self.samples]) for tag in tags
+        }
         groups = {name: images for name, images in groups.items() if not images.all()}
         for key in by:
             read = key_reader(self.dataset, key)
@@ -157,42 +173,57 @@ class RunEvaluator:
         return groups
 
     def _notes(self, covered: int) -> list[str]:
-        notes = []
+        notes: list[str] = []
+        scored = len(self.samples)
         if self.run.model == EXTERNAL:
-            rest = " The others count as having no detections." if covered < len(self.samples) else ""
-            notes.append(f"The predictions cover {covered:,} of the {len(self.samples):,} scored images.{rest}")
             notes.append(
-                "mdata cannot tell what this detector trained on. `mdata export --fold N` gives sets that do not leak."
+                tr("The predictions cover {covered:,} of the {scored:,} scored images.", covered=covered, scored=scored)
             )
-        if gone := len(self.fold_of) - len(self.samples):
-            notes.append(f"Images of the run that are no longer in the project, or no longer labelled: {gone:,}.")
+            if covered < scored:
+                notes.append(tr("The others count as having no detections."))
+            notes.append(
+                tr(
+                    "mdata cannot tell what this detector trained on. `mdata export --fold N` gives sets that do not leak."
+                )
+            )
+        if gone := len(self.fold_of) - scored:
+            notes.append(
+                tr("Images of the run that are no longer in the project, or no longer labelled: {gone:,}.", gone=gone)
+            )
         if not all(sample.family for sample in self.samples):
-            notes.append("There is no interval, as the families are not known yet. `mdata kfold` finds them.")
+            notes.append(tr("There is no interval, as the families are not known yet. `mdata kfold` finds them."))
         elif len({sample.family for sample in self.samples}) < MIN_FAMILIES:
-            notes.append(f"There is no interval, as the scored images form fewer than {MIN_FAMILIES} families.")
+            notes.append(
+                tr("There is no interval, as the scored images form fewer than {least} families.", least=MIN_FAMILIES)
+            )
         return notes
 
-    def _save(self, evaluation: Evaluation, scorer: Scorer, trained: Sequence[Path], budget: float | None) -> None:
+    def _facts(self) -> dict[str, str]:
         run = self.run
-        facts = {
-            "model": f"{run.model} ({run.size})" if trained else run.model,
-            "budget" if trained else "from": run.budget,
-            **({"options": run.options} if run.options else {}),
-            "started": run.started[:19].replace("T", " "),
-            "scored": f"{datetime.now():%Y-%m-%d %H:%M:%S}, against the labels of that moment",
-            "snapshot": run.snapshot,
-            "seed": str(run.seed),
-            "versions": ", ".join(f"{package} {version}" for package, version in run.versions.items()),
-        }
-        facts = facts if trained else {name: text for name, text in facts.items() if name not in ("snapshot", "seed")}
-        write_report(evaluation, scorer, {folder.name: read_losses(folder) for folder in trained}, facts)
+        facts: dict[str, str] = {tr("model"): run.model, tr("from"): run.budget}
+        if run.model != EXTERNAL:
+            facts = {
+                tr("model"): f"{run.model} ({run.size})",
+                tr("budget"): run.budget,
+                tr("options"): run.options,
+                tr("snapshot"): run.snapshot,
+                tr("seed"): str(run.seed),
+            }
+        facts[tr("started")] = run.started[:19].replace("T", " ")
+        facts[tr("scored")] = tr("{time:%Y-%m-%d %H:%M:%S}, against the labels of that moment", time=datetime.now())
+        facts[tr("versions")] = ", ".join(f"{package} {version}" for package, version in run.versions.items())
+        return {name: text for name, text in facts.items() if text}
+
+    def _save(self, evaluation: Evaluation, scorer: Scorer, trained: Sequence[Path], lang: str) -> None:
+        losses = {folder.name: read_losses(folder) for folder in trained}
+        write_report(evaluation, scorer, losses, self._facts(), lang)
         for old in (self.folder / "tables").glob("*.csv"):
             old.unlink()
         for name, table in tables(evaluation).items():
             write_atomically(self.folder / "tables" / f"{name.replace(' ', '-')}.csv", table.csv())
-        run.save_score(
-            self.root, SavedScore(run.labels_digest(self.dataset), evaluation.operating_point.threshold, budget)
-        )
+        point = evaluation.operating_point
+        score = SavedScore(self.run.labels_digest(self.dataset), point.threshold, point.false_alarm_budget)
+        self.run.save_score(self.root, score)
 
 
 def shown_runs(root: Path, name: str | None, dataset: Dataset) -> list[Run]:
@@ -204,5 +235,9 @@ def shown_runs(root: Path, name: str | None, dataset: Dataset) -> list[Run]:
 
 def saved_scorer(root: Path, run: Run, dataset: Dataset) -> Scorer:
     """By the rule that the run was last scored by."""
-    budget = score.false_alarms_per_image if (score := run.saved_score(root)) else None
-    return RunEvaluator(root, run, dataset, SILENT).scorer(run.predictions(root), budget)
+    return RunEvaluator(root, run, dataset, SILENT).scorer(run.predictions(root), _saved_budget(root, run))
+
+
+def _saved_budget(root: Path, run: Run) -> float | None:
+    score = run.saved_score(root)
+    return score.false_alarms_per_image if score else None

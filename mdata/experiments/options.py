@@ -12,11 +12,12 @@ from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import UsageError
 from mdata.models.catalog import MODELS, fit_config
 from mdata.models.config import ModelConfig, Size
+from mdata.pages.language import choose_language
 
-# A run's record has these in its model, size, splits, budget, name and seed; where it ran makes no difference to it.
+# A run's record has these in its model, size, splits, budget, name and seed; the last two make no difference to it.
 _RECORDED_APART = {
     *("model", "size", "fold", "holdout", "final", "copies", "allow_leaks"),
-    *("minutes", "steps", "epochs", "name", "seed", "ray"),
+    *("minutes", "steps", "epochs", "name", "seed", "ray", "lang"),
 }
 
 
@@ -41,8 +42,10 @@ class TrainOptions:
     settings: Mapping[str, Any] | None = None  # fields of `ModelConfig`, as `--set` gives them
     weights: str | Path | None = None  # to start from: a file, an earlier run, or "coco"
     tuned: str | None = None  # the study whose model and settings to use
+    lang: str | None = None  # of the report: "en", "zh", or None for the system's
 
     def __post_init__(self) -> None:
+        choose_language(self.lang)
         given = [amount for amount in (self.minutes, self.steps, self.epochs) if amount is not None]
         if len(given) > 1 or not all(0 < amount < math.inf for amount in given) or not 0 <= self.seed < 2**32:
             raise UsageError("Give at most one of --minutes, --steps and --epochs, above 0, and a --seed of 0 or more.")

@@ -58,7 +58,9 @@ class Ranking:
 def train(repository: Repository, options: TrainOptions) -> Evaluation | FinalRun | Ranking:
     dataset, snapshot, splits = choose_splits(repository, options)
     scored = [
-        FinalRun(run.name, run.model, run.folder(repository.root)) if options.final else evaluate(repository, run.name)
+        FinalRun(run.name, run.model, run.folder(repository.root))
+        if options.final
+        else evaluate(repository, run.name, lang=options.lang)
         for run in _runs(snapshot, dataset, splits, options, repository.reporter)
     ]
     return Ranking.of(scored) if options.model == "all" else scored[0]

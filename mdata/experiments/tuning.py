@@ -22,15 +22,29 @@ from mdata.models.config import Budget, Size
 from mdata.models.training.jobs import Job, step_seconds
 from mdata.models.training.search import SEARCHES, Point, settings_at
 from mdata.models.training.workers import Workers, open_workers
+from mdata.pages.language import tr
 from mdata.pages.page import write_page
-from mdata.pages.table import Table
+from mdata.pages.table import Cell, Table
 from mdata.runs import FORMAT
 
 _USUAL_MINUTES, _PAPER_TRIAL_STEPS = 10, 1000
 _SEARCH_SHARE: dict[Size, float] = {"small": 0.25, "paper": 100 / 101}  # of the steps of a model that searches first
 _TRIAL_OVERHEAD = 1.2  # building a trial's model and judging it, over training it
 _BEST = "best.json"
-_OPTIONS = {"model", "size", "fold", "holdout", "final", "allow_leaks", "minutes", "steps", "seed", "settings", "ray"}
+_OPTIONS = {
+    "model",
+    "size",
+    "fold",
+    "holdout",
+    "final",
+    "allow_leaks",
+    "minutes",
+    "steps",
+    "seed",
+    "settings",
+    "ray",
+    "lang",
+}
 
 
 @dataclass(frozen=True)
@@ -72,7 +86,9 @@ def tune(repository: Repository, search_name: str, trials: int | None, options: 
     trials = trials or search.trials[options.size]
     if options.size == "paper" and not options.has_budget:
         options = replace(options, steps=_PAPER_TRIAL_STEPS)
-    name = f"{search_name}-{stable_id(snapshot.id, split, replace(options, model=model, ray=None).given())[:6]}"
+    name = (
+        f"{search_name}-{stable_id(snapshot.id, split, replace(options, model=model, ray=None, lang=None).given())[:6]}"
+    )
     folder = _studies_folder(snapshot.root) / name
     inner = search_split(dataset, split, options.seed)
     config = options.config(dataset, inner, model)
@@ -107,7 +123,7 @@ def tune(repository: Repository, search_name: str, trials: int | None, options: 
         settings=settings,
         report=folder / "report.html",
     )
-    _report(tuned, results)
+    _report(tuned, results, options.lang)
     return tuned
 
 
@@ -162,14 +178,15 @@ def _studies_folder(root: Path) -> Path:
     return root / WORK_FOLDER / "studies"
 
 
-def _report(tuned: Tuned, results: Sequence[tuple[Point, float | None]]) -> None:
+def _report(tuned: Tuned, results: Sequence[tuple[Point, float | None]], lang: str | None) -> None:
     tried = [(point, value) for point, value in results if point]
     names = list(tried[0][0])
-    table = Table(
-        ["trial", *names, tuned.measure],
-        [[n, *(f"{point[name]:g}" for name in names), value] for n, (point, value) in enumerate(tried, 1)],
-    )
+    measure = tr("loss") if tuned.measure == "loss" else tuned.measure
+    rows: list[list[Cell]] = [[tr("usual"), *(None for _ in names), tuned.usual]]
+    rows += [[number, *(f"{point[name]:g}" for name in names), value] for number, (point, value) in enumerate(tried, 1)]
+    table = Table([tr("trial"), *names, measure], rows)
     write_atomically(tuned.report.with_name("trials.csv"), table.csv())
     heat = {(point["focal_alpha"], point["focal_gamma"]): value for point, value in tried if "focal_alpha" in point}
-    settings = json.dumps(tuned.settings) if tuned.settings else "the usual ones"
-    write_page(tuned.report, "study", tuned.study, tuned=tuned, settings=settings, trials=table, heat=heat)
+    settings = json.dumps(tuned.settings) if tuned.settings else tr("the usual ones")
+    values = {"tuned": tuned, "measure": measure, "settings": settings, "trials": table, "heat": heat}
+    write_page(tuned.report, "study", tuned.study, lang, **values)

@@ -30,22 +30,25 @@ class Difference:
 
 def difference(names: tuple[str, str], scorers: tuple[Scorer, Scorer], condition: str) -> Difference:
     """Both are scored on the same resamples, so what is hard for both drops out."""
-    kind: Kind = "mask" if all("mask" in scorer.matches for scorer in scorers) else "box"
-    first_draws, second_draws = (resampled(scorer.matches[kind], scorer.samples) for scorer in scorers)
-    if first_draws is None or second_draws is None or not scorers[0].matches[kind].counted.any():
+    kinds = {scorer.main_kind for scorer in scorers}
+    kind: Kind = "box" if "box" in kinds else "mixed" if "mixed" in kinds else "mask"
+    matches = [scorer.matches["box"] if kind == "box" else scorer.main for scorer in scorers]
+    first_draws, second_draws = (resampled(side, scorers[0].samples) for side in matches)
+    if first_draws is None or second_draws is None or not matches[0].counted.any():
         raise MdataError(f"A comparison needs objects in at least {MIN_FAMILIES} families of scored images.")
-    first, second = (means(ap_table(scorer.matches[kind]))[0].tolist() for scorer in scorers)
+    first, second = (means(ap_table(side))[0].tolist() for side in matches)
     (low, high), ap50_interval = map(interval, (second_draws - first_draws).T)
     verdict = f"{names[1]} is better" if low > 0 else f"{names[0]} is better" if high < 0 else NO_EVIDENCE
     return Difference(
-        *names,
-        condition,
-        kind,
-        first[0],
-        second[0],
-        second[0] - first[0],
-        (low, high),
-        second[1] - first[1],
-        ap50_interval,
-        verdict,
+        first=names[0],
+        second=names[1],
+        condition=condition,
+        kind=kind,
+        first_ap=first[0],
+        second_ap=second[0],
+        ap=second[0] - first[0],
+        ap_interval=(low, high),
+        ap50=second[1] - first[1],
+        ap50_interval=ap50_interval,
+        verdict=verdict,
     )

@@ -1,12 +1,12 @@
-"""What became of each prediction and each object at the operating point, and the measures that follow."""
+"""What became of each prediction and each object at the operating point."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdata.core.objects import Flags, Floats, Indices
+from mdata.scoring.confusion import Confusion, share
 from mdata.scoring.matching import IOU_THRESHOLDS, Matches
 
 HIT, WRONG_CLASS, DUPLICATE, LOOSE, BACKGROUND, IGNORED, UNSURE = OUTCOMES = (
@@ -20,16 +20,6 @@ HIT, WRONG_CLASS, DUPLICATE, LOOSE, BACKGROUND, IGNORED, UNSURE = OUTCOMES = (
 )
 FALSE_ALARMS = (BACKGROUND, WRONG_CLASS, LOOSE, DUPLICATE)
 MISSED = "missed"
-
-
-@dataclass(frozen=True)
-class Measures:
-    """None where there is nothing to divide by."""
-
-    precision: float | None
-    recall: float | None
-    f1: float | None
-    accuracy: float | None
 
 
 @dataclass(frozen=True)
@@ -56,17 +46,17 @@ class Outcomes:
         overlaps = matches.overlaps
         kinds = np.full(len(overlaps.predicted.scores), OUTCOMES.index(BACKGROUND))
         about = matches.hit[0].copy()
-        sure = overlaps.predicted.scores >= thresholds[overlaps.predicted.images]
-        wrong = (sure & (about < 0) & ~matches.excused[0])[overlaps.predictions] & overlaps.is_target[overlaps.objects]
+        confident = overlaps.predicted.scores >= thresholds[overlaps.predicted.images]
+        wrong = (confident & (about < 0) & ~matches.excused[0])[overlaps.predictions] & overlaps.is_target[
+            overlaps.objects
+        ]
         close, same = overlaps.amounts >= IOU_THRESHOLDS[0], overlaps.same_class
         for kind, applies in ((LOOSE, same & ~close), (WRONG_CLASS, ~same & close), (DUPLICATE, same & close)):
             pairs = np.flatnonzero(wrong & applies)
             pairs = pairs[np.argsort(overlaps.amounts[pairs])]  # the closest is written last, as is the later kind
-            kinds[overlaps.predictions[pairs]], about[overlaps.predictions[pairs]] = (
-                OUTCOMES.index(kind),
-                overlaps.objects[pairs],
-            )
-        for kind, applies in ((HIT, matches.hit[0] >= 0), (IGNORED, matches.excused[0]), (UNSURE, ~sure)):
+            kinds[overlaps.predictions[pairs]] = OUTCOMES.index(kind)
+            about[overlaps.predictions[pairs]] = overlaps.objects[pairs]
+        for kind, applies in ((HIT, matches.hit[0] >= 0), (IGNORED, matches.excused[0]), (UNSURE, ~confident)):
             kinds[applies] = OUTCOMES.index(kind)
         unfound = matches.counted.copy()
         unfound[about[kinds == OUTCOMES.index(HIT)]] = False
@@ -78,25 +68,28 @@ class Outcomes:
         return {MISSED: int(self.missed.sum())} | {kind: int((self.predicted == kind).sum()) for kind in FALSE_ALARMS}
 
     def paired(self) -> Indices:
-        """The hits, and for each object that was not hit the surest prediction of another class on it."""
+        """The hits, and for each object that was not hit the most confident prediction of another class on it."""
         confusing = np.flatnonzero((self.predicted == WRONG_CLASS) & np.append(self.unfound, False)[self.about])
         confusing = confusing[np.argsort(-self.matches.overlaps.predicted.scores[confusing])]
         confusing = confusing[np.unique(self.about[confusing], return_index=True)[1]]
         return np.concatenate([np.flatnonzero(self.predicted == HIT), confusing])
 
-    def confusion(self, images: Flags | None = None) -> NDArray[np.int64]:
-        """Rows are the truth and columns the predictions; the last of each is the background."""
+    def confusion(self, images: Flags | None = None) -> Confusion:
+        """Of the chosen images, or of all."""
         overlaps = self.matches.overlaps
         truth, predicted, background = overlaps.truth, overlaps.predicted, overlaps.class_count
         images = np.ones(overlaps.image_count, dtype=bool) if images is None else images
         paired = self.paired()
-        rows, left = np.full(len(self.about), background), self.unfound & images[truth.images]
-        rows[paired], left[self.about[paired]] = truth.classes[self.about[paired]], False
+        true_classes = np.full(len(self.about), background)
+        true_classes[paired] = truth.classes[self.about[paired]]
+        alone = self.unfound & images[truth.images]
+        alone[self.about[paired]] = False
         counted = ~np.isin(self.predicted, (IGNORED, UNSURE)) & images[predicted.images]
-        matrix = np.zeros((background + 1, background + 1), dtype=np.int64)
-        np.add.at(matrix, (rows[counted], predicted.classes[counted]), 1)
-        matrix[:, background] = np.bincount(truth.classes[left], minlength=background + 1)
-        return matrix
+        return Confusion(
+            truth=np.concatenate([true_classes[counted], truth.classes[alone]]),
+            predicted=np.concatenate([predicted.classes[counted], np.full(alone.sum(), background)]),
+            class_count=overlaps.class_count,
+        )
 
     def image_rates(self) -> ImageRates:
         overlaps = self.matches.overlaps
@@ -104,25 +97,8 @@ class Outcomes:
         faulty = np.isin(everyone, overlaps.truth.images[self.matches.counted])
         flagged = np.isin(everyone, overlaps.predicted.images[~np.isin(self.predicted, (IGNORED, UNSURE))])
         return ImageRates(
-            _share((faulty == flagged).sum(), len(everyone)),
-            _share((faulty & ~flagged).sum(), faulty.sum()),
-            _share((flagged & ~faulty).sum(), (~faulty).sum()),
-            _share(np.isin(self.predicted, FALSE_ALARMS).sum(), len(everyone)),
+            share((faulty == flagged).sum(), len(everyone)),
+            share((faulty & ~flagged).sum(), faulty.sum()),
+            share((flagged & ~faulty).sum(), (~faulty).sum()),
+            share(np.isin(self.predicted, FALSE_ALARMS).sum(), len(everyone)),
         )
-
-
-def measures(confusion: NDArray[np.int64], class_number: int | None = None) -> Measures:
-    """Of all classes together, or of one against the rest of the matrix."""
-    chosen: Sequence[int] = range(len(confusion) - 1) if class_number is None else [class_number]
-    right, objects, guesses = confusion[chosen, chosen].sum(), confusion[chosen, :].sum(), confusion[:, chosen].sum()
-    correct = right if class_number is None else confusion.sum() - objects - guesses + 2 * right
-    return Measures(
-        _share(right, guesses),
-        _share(right, objects),
-        _share(2 * right, objects + guesses),
-        _share(correct, confusion.sum()),
-    )
-
-
-def _share(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None

@@ -13,7 +13,7 @@ from mdata.core.objects import NO_OBJECTS, Flags, Floats, Indices, Objects, Outl
 from mdata.core.sample import Sample
 from mdata.core.touching import touching
 
-Kind = Literal["box", "mask"]
+Kind = Literal["box", "mask", "mixed"]  # mixed is by mask where both of a pair have outlines, and else by box
 Pairs = tuple[Indices, Indices, Floats]
 
 TOUCHING = 0.1  # below this overlap, a prediction has nothing to do with an object
@@ -40,6 +40,10 @@ class Column:
             owners_of(per_image), class_numbers, joined.boxes_xyxy, joined.outlines, joined.scores, joined.ignore
         )
 
+    @property
+    def is_outlined(self) -> Flags:
+        return np.array(list(map(bool, self.outlines)), dtype=bool)
+
 
 @dataclass(frozen=True)
 class Overlaps:
@@ -62,11 +66,14 @@ class Overlaps:
         labelled = [sample.objects or NO_OBJECTS for sample in samples]
         truth, predicted = Column.of(labelled, classes), Column.of(per_image, classes)
         is_target = ~truth.ignore & (truth.classes >= 0)
+        if kind == "mask":
+            is_target &= truth.is_outlined
         if kind == "box":
             predictions, objects, amounts = _box_pairs(truth, predicted, is_target)
-        else:
-            is_target &= np.array(list(map(bool, truth.outlines)), dtype=bool)
+        elif kind == "mask":
             predictions, objects, amounts = _mask_pairs(truth, predicted, is_target, samples)
+        else:
+            predictions, objects, amounts = _mixed_pairs(truth, predicted, is_target, samples)
         near = amounts >= TOUCHING
         return cls(
             len(samples), len(classes), truth, predicted, is_target, predictions[near], objects[near], amounts[near]
@@ -109,6 +116,17 @@ def _mask_pairs(truth: Column, predicted: Column, is_target: Flags, samples: Seq
             table: Any = rle.iou([predicted_masks[row] for row in down], [true_masks[row] for row in across], crowds)
             amounts += [table[down[prediction], across[row]] for prediction, row in part]
     return predictions, objects, np.array(amounts)
+
+
+def _mixed_pairs(truth: Column, predicted: Column, is_target: Flags, samples: Sequence[Sample]) -> Pairs:
+    def both_outlined(pairs: Pairs) -> Flags:
+        return predicted.is_outlined[pairs[0]] & truth.is_outlined[pairs[1]]
+
+    by_box = _box_pairs(truth, predicted, is_target)
+    by_mask = _mask_pairs(truth, predicted, is_target, samples)
+    kept = np.concatenate([~both_outlined(by_box), both_outlined(by_mask)])
+    predictions, objects, amounts = (np.concatenate(column)[kept] for column in zip(by_box, by_mask, strict=True))
+    return predictions, objects, amounts
 
 
 def _encoded(column: Column, rows: set[int], sample: Sample) -> dict[int, Any]:

@@ -1,5 +1,6 @@
 """How well a run's outlines give the sizes that the labels give."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,35 +25,43 @@ class SizeError:
     image_error: tuple[float, float] | None  # the median over single images, without its sign
 
 
-def size_errors(samples: Sequence[Sample], sure: Sequence[Objects], classes: Sequence[str]) -> list[SizeError]:
+def size_errors(samples: Sequence[Sample], confident: Sequence[Objects], classes: Sequence[str]) -> list[SizeError]:
     """For each class with enough whole outlines, and predictions of it."""
     frames = np.reshape([(sample.width, sample.height) for sample in samples], (-1, 2))
-    sides = [_Side([(sample.objects or NO_OBJECTS).targets for sample in samples], frames), _Side(sure, frames)]
+    labelled = _WholeOutlines([(sample.objects or NO_OBJECTS).targets for sample in samples], frames)
+    predicted = _WholeOutlines(confident, frames)
     errors = []
     for name in classes:
-        truth, found = (side.by_image(name) for side in sides)
-        if sum(map(len, truth)) >= _MIN_OBJECTS and any(map(len, found)):
-            labelled, predicted = _passed(np.concatenate(truth)), _passed(np.concatenate(found))
-            pairs = [(own, other) for own, other in zip(truth, found, strict=True) if len(own) >= _MIN_IN_AN_IMAGE]
-            each = [abs(_passed(other) / _passed(own) - 1) if len(other) else np.ones(2) for own, other in pairs]
-            typical = _pair(np.median(each, axis=0)) if each else None
-            errors.append(SizeError(name, _pair(labelled), _pair(predicted / labelled - 1), typical))
+        if labelled.counts[name] >= _MIN_OBJECTS and predicted.counts[name]:
+            errors.append(_size_error(name, labelled.by_image(name), predicted.by_image(name)))
     return errors
 
 
-class _Side:
+def _size_error(name: str, labelled: list[Floats], predicted: list[Floats]) -> SizeError:
+    true_px, predicted_px = _passed(np.concatenate(labelled)), _passed(np.concatenate(predicted))
+    each_image = [
+        abs(_passed(predictions) / _passed(labels) - 1) if len(predictions) else np.ones(2)
+        for labels, predictions in zip(labelled, predicted, strict=True)
+        if len(labels) >= _MIN_IN_AN_IMAGE
+    ]
+    median = _pair(np.median(each_image, axis=0)) if each_image else None
+    return SizeError(name, _pair(true_px), _pair(predicted_px / true_px - 1), median)
+
+
+class _WholeOutlines:
     def __init__(self, per_image: Sequence[Objects], frames: Floats) -> None:
         objects, self.count = Objects.joined(per_image), len(per_image)
         images = owners_of(per_image)
         shapes = Shapes.of(objects, frames[images])
         whole = ~shapes.is_cut & np.array(list(map(bool, objects.outlines)), dtype=bool) & (shapes.widths_px > 0)
         self.labels, self.images = np.array(objects.labels, dtype=str)[whole], images[whole]
+        self.counts = Counter(self.labels.tolist())
         self.rows = np.column_stack([shapes.widths_px, shapes.weights * shapes.areas_px2])[whole]
 
     def by_image(self, label: str) -> list[Floats]:
         """(objects, 2): size and weight."""
-        own = self.labels == label
-        return np.split(self.rows[own], np.searchsorted(self.images[own], np.arange(1, self.count)))
+        chosen = self.labels == label
+        return np.split(self.rows[chosen], np.searchsorted(self.images[chosen], np.arange(1, self.count)))
 
 
 def _passed(rows: Floats) -> Floats:

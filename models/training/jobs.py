@@ -114,7 +114,7 @@ def trial_ap50(job: Job, _: Reporter) -> float:
     samples = samples[:: math.ceil(len(samples) / (job.budget.steps or 1))]
     predicted = list(predictions(network_for(model, len(samples)), samples))
     scorer = Scorer(samples, predicted, job.config.classes, np.zeros(len(samples), int))
-    return score.ap50 if (score := scorer.overall(scorer.kinds[-1])) else 0.0
+    return score.ap50 if (score := scorer.overall(scorer.main_kind)) else 0.0
 
 
 def step_seconds(job: Job, probe_s: float = 0.5) -> float:

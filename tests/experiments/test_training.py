@@ -2,9 +2,13 @@ import dataclasses
 import inspect
 import json
 import shutil
+from types import SimpleNamespace
 
+import optuna
 import pytest
 import torch
+from optuna.distributions import CategoricalDistribution
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 from safetensors.torch import load_file
 
 import mdata
@@ -15,6 +19,7 @@ from mdata.experiments.options import TrainOptions
 from mdata.models.catalog import MODELS
 from mdata.models.device import enough_memory
 from mdata.models.training import jobs
+from mdata.models.training.search import focal_space
 from mdata.runs import list_runs, read_model_record
 
 
@@ -168,9 +173,22 @@ def test_the_commands_take_each_option_by_its_name_and_a_search_only_those_that_
         imported.tune(final=True, weights="first", epochs=2)
 
 
-def test_the_grid_has_a_heat_map(imported):
-    tuned = imported.tune("grid", model="yolov3-focal", final=True, steps=1, trials=2)
-    assert "AP50 by alpha and gamma" in tuned.report.read_text(encoding="utf-8")
+def test_a_grid_run_again_with_fewer_trials_keeps_its_best(imported):
+    options = {"model": "yolov3-focal", "final": True, "steps": 1}
+    first = imported.tune("grid", trials=1, **options)
+    journal = JournalStorage(JournalFileBackend(str(first.report.with_name("optuna.log"))))
+    point = {"focal_alpha": 1.0, "focal_gamma": 5.0}  # the grid's last
+    spaces = {
+        name: CategoricalDistribution(values) for name, values in focal_space(SimpleNamespace(size="small")).items()
+    }
+    late_best = optuna.trial.create_trial(params=point, distributions=spaces, value=0.99)
+    optuna.load_study(study_name="mdata", storage=journal).add_trial(late_best)
+    again = imported.tune("grid", trials=1, lang="en", **options)
+    assert (again.study, again.trials, again.best, again.settings) == (first.study, 2, 0.99, point)
+    assert json.loads(again.report.with_name("best.json").read_bytes())["settings"] == point
+    assert "AP50 by alpha and gamma" in again.report.read_text(encoding="utf-8")
+    rows = again.report.with_name("trials.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert rows[1] == f"usual,,,{round(again.usual, 4)}"
 
 
 def test_wrong_settings_divergence_and_a_full_memory_get_a_message(imported):

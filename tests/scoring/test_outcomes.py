@@ -7,7 +7,7 @@ from mdata.core.objects import NO_OBJECTS, Objects, Shape
 from mdata.pages.table import Table
 from mdata.scoring.comparison import NO_EVIDENCE, difference
 from mdata.scoring.operating import choose_threshold
-from mdata.scoring.outcomes import Outcomes, measures
+from mdata.scoring.outcomes import Outcomes
 
 CLASSES = ["nut", "rod"]
 
@@ -41,14 +41,14 @@ def test_each_kind_of_error_and_the_papers_measures():
         "background",
     ]
     assert outcomes.errors() == {"missed": 2, "background": 2, "wrong class": 1, "loose": 1, "duplicate": 1}
-    assert outcomes.confusion().tolist() == [[1, 1, 2], [0, 0, 1], [4, 0, 0]]
-    assert vars(measures(outcomes.confusion())) == {
+    assert outcomes.confusion().matrix().tolist() == [[1, 1, 2], [0, 0, 1], [4, 0, 0]]
+    assert vars(outcomes.confusion().measures()) == {
         "precision": 1 / 6,
         "recall": 1 / 5,
         "f1": 2 / 11,
         "accuracy": 1 / 9,
     }
-    assert vars(measures(outcomes.confusion(), 0)) == {
+    assert vars(outcomes.confusion().by_class()[0]) == {
         "precision": 1 / 5,
         "recall": 1 / 4,
         "f1": 2 / 9,
@@ -82,7 +82,7 @@ def test_a_threshold_never_sees_the_images_that_it_judges(folds):
     predicted = [Objects.of([at(0, score=0.9), at(3, score=0.7)]), Objects.of([at(0, score=0.3), at(3, score=0.1)])]
     scored = scorer(samples, predicted, CLASSES, folds)
     assert scored.thresholds == pytest.approx([0.2, 0.8])
-    assert scored.operating_point().measures.f1 == 0.5  # each image's own threshold would have given 1
+    assert scored.operating_point().measures.f1 == 0.5  # a threshold from the image itself would have given 1
 
 
 def coin_tosses(families, copies, skill, seed=0):
@@ -115,3 +115,23 @@ def test_csv_for_excel():
         Table(["class", "AP"], [["=1+1", 0.123456], ["锚杆, 长", None]]).csv()
         == '\ufeffclass,AP\r\n\'=1+1,0.1235\r\n"锚杆, 长",\r\n'.encode()
     )
+
+
+def test_a_perfect_detector_on_one_family_finds_everything_at_the_threshold_that_it_gives():
+    samples = [sample(str(number), [at(0)], family="one") for number in range(6)]
+    point = scorer(samples, [Objects.of([at(0, score=0.4)])] * 6, CLASSES).operating_point()
+    assert (point.threshold, point.judged_at, point.self_chosen, point.measures.recall) == (0.2, (0.2, 0.2), 6, 1)
+
+
+def test_thousands_of_classes_have_their_mix_ups_and_no_matrix():
+    classes = [str(number) for number in range(3000)]
+    samples = [sample(name, [at(0, name)]) for name in classes]
+    predicted = [Objects.of([at(0, "0" if name == "7" else name, 0.9)]) for name in classes]
+    scored = scorer(samples, predicted, classes)
+    point, rows = scored.operating_point(), scored.by_class()
+    assert (point.confusion, point.mix_ups) == (None, [("7", "0", 1)])
+    assert [(row.box.ap, row.measures.precision) for row in (rows[0], rows[7], rows[-1])] == [
+        (1, 0.5),
+        (0, None),
+        (1, 1),
+    ]

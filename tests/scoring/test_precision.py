@@ -106,9 +106,8 @@ def test_a_weight_is_that_many_repeats_of_the_image(seed):
     rng = np.random.default_rng(seed)
     truths, predictions = zip(*(random_image(rng) for _ in range(5)), strict=True)
     samples = [sample(str(n), truth) for n, truth in enumerate(truths)]
-    predictions = [
-        replace(objects, scores=rng.random(len(objects))) for objects in predictions
-    ]  # no ties, which go by order
+    # No ties, which go by order.
+    predictions = [replace(objects, scores=rng.random(len(objects))) for objects in predictions]
     weights = rng.integers(0, 3, 5)
     rows = np.repeat(np.arange(5), weights)
     repeated = ap_table(match(Overlaps.of([samples[r] for r in rows], [predictions[r] for r in rows], CLASSES, "box")))
