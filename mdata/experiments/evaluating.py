@@ -183,7 +183,8 @@ class RunEvaluator:
                 notes.append(tr("The others count as having no detections."))
             notes.append(
                 tr(
-                    "mdata cannot tell what this detector trained on. `mdata export --fold N` gives sets that do not leak."
+                    "mdata cannot tell what this detector trained on. "
+                    "`mdata export --fold N` gives sets that do not leak."
                 )
             )
         if gone := len(self.fold_of) - scored:
