@@ -11,13 +11,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from mdata.converters.folder import Folder, split_named
+from mdata.converters.folder import Folder
+from mdata.converters.ignore_flags import says_ignore, without_ignore_flags
 from mdata.converters.intake import Intake, Labels
-from mdata.converters.reading import LabelError, Reading, ReadOptions, class_name, read_json
+from mdata.converters.paths import split_named, stem_of, words_of
+from mdata.converters.reading import MALFORMED, LabelError, Reading, ReadOptions, cause, class_name, read_json
 from mdata.converters.repair import Place
 from mdata.converters.source_keys import keep, kept
 from mdata.converters.writing import DECIMALS_PX, Export, File, Item
-from mdata.core.geometry import areas_px2
+from mdata.core.geometry import areas_px2, box_ring, rotated_ring
 from mdata.core.images import Header, read_header
 from mdata.core.masks import outline_of_runs, runs_of_text
 from mdata.core.objects import IGNORE_LABEL, Outline, Shape
@@ -33,41 +35,52 @@ _ANNOTATION_KEYS = {
     "any_class",
     "score",
 }
-MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
+_SUPPLEMENTS = ("person_keypoints", "stuff_")  # files that describe the images of an `instances` file again
 
 
 def read(folder: Folder, options: ReadOptions) -> Reading:
     intake = Intake(folder, options)
     classes: list[str] = []
-    found = False
-    for file in folder.with_suffix(".json"):
+    files = sorted(folder.with_suffix(".json"), key=_is_supplement)
+    files_read = files_passed_over = 0
+    for file in files:
         with intake.reading(file):
             content = read_json(Path(file), options.encoding)
-            if isinstance(content, dict) and "images" in content and "categories" in content:
-                found = True
-                try:
+            try:
+                if reason := _why_not_objects(file, content):
+                    intake.notes.append(f"{folder.name_of(file)} {reason} and was passed over.")
+                    files_passed_over += 1
+                else:
                     classes += _read_file(intake, file, content)
-                except MALFORMED as error:
-                    raise LabelError(f"its images, annotations or categories are malformed ({cause(error)})") from error
-            else:
-                intake.notes.append(f"{folder.name_of(file)} has no `images` or `categories` and was passed over.")
-    if found and not any(problem.rejected for problem in intake.problems):  # else any image may be a rejected file's
-        intake.add_unlabelled()
+                    files_read += 1
+            except MALFORMED as error:
+                raise LabelError(f"its images, annotations or categories are malformed ({cause(error)})") from error
+    if files_read and files_read + files_passed_over == len(files):  # else any image may be a rejected file's
+        intake.add_remaining()
     return intake.finish(classes)
 
 
-def cause(error: Exception) -> str:
-    return f"no {error}" if isinstance(error, KeyError) else str(error)
+def _is_supplement(file: str) -> bool:
+    return stem_of(file).startswith(_SUPPLEMENTS)
 
 
-def _id(written: Any) -> str:
+def _why_not_objects(file: str, content: Any) -> str | None:
+    if not (isinstance(content, dict) and "images" in content and "categories" in content):
+        return "has no `images` or `categories`"
+    first: Any = next(iter(content.get("annotations") or ()), {})
+    if "caption" in first or stem_of(file).startswith("captions_"):
+        return "holds captions"
+    return "holds panoptic segments" if "segments_info" in first else None
+
+
+def id_text(written: Any) -> str:
     return str(written).removesuffix(".0")
 
 
 def _by_id(entries: Sequence[Any], what: str) -> dict[str, Any]:
-    table = {_id(entry["id"]): entry for entry in entries}
+    table = {id_text(entry["id"]): entry for entry in entries}
     if len(table) < len(entries):
-        doubled = Counter(_id(entry["id"]) for entry in entries).most_common(1)[0][0]
+        doubled = Counter(id_text(entry["id"]) for entry in entries).most_common(1)[0][0]
         raise LabelError(f"two {what} have the id {doubled}, so their annotations cannot be told apart")
     return table
 
@@ -77,28 +90,37 @@ def _read_file(intake: Intake, file: str, content: dict[str, Any]) -> list[str]:
     names = {key: class_name(category["name"]) for key, category in categories.items()}
     annotations = defaultdict(list)
     for annotation in content.get("annotations", ()):
-        annotations[_id(annotation["image_id"])].append(annotation)
+        annotations[id_text(annotation["image_id"])].append(annotation)
     for missing in annotations.keys() - images.keys():
         intake.reject(file, f"annotations name the image id {missing}, which the file does not list")
-    used = {_id(annotation.get("category_id")) for listed in annotations.values() for annotation in listed}
+    used = {id_text(annotation.get("category_id")) for listed in annotations.values() for annotation in listed}
     parents = {category.get("supercategory") for key, category in categories.items() if key != "0"}
     if "0" in names and "0" not in used and names["0"] in parents:
         del names["0"]  # Roboflow's name for the whole set
-    file_split = split_named(re.split(r"[\W_]+", Path(file).stem))
+    file_split = split_named(words_of(stem_of(file)))
+    lists_images_only = "annotations" not in content or (stem_of(file).startswith("image_info") and not annotations)
+    add = intake.supplement if _is_supplement(file) else intake.add
+    file_name, unrecorded = intake.folder.name_of(file), dict(names)
     for key, entry in intake.options.reporter.track(images.items(), "Reading COCO", len(images)):
         with intake.reading(file):
             image = intake.folder.listed_image(file, str(entry["file_name"]))
             if image is None:
                 raise LabelError(f"the image {entry['file_name']} is not beside it, nor in a folder nearby")
             header, tags = read_header(Path(image)), split_named([str(entry.get("split"))]) or file_split
-            if "annotations" not in content:
+            if lists_images_only:
                 intake.add_bare(image, tags=tags)
                 continue
             try:
-                intake.add(file, image, _labels(entry, annotations[key], names, header), header, tags)
-            except LabelError as error:
+                labels = _labels(entry, annotations[key], names, header)
+                # Predictions may use the file's ids. One image records all categories, and each the ones that it has.
+                category_ids = {id_text(annotation["category_id"]) for annotation in annotations[key]}
+                recorded = unrecorded or {category_id: names[category_id] for category_id in sorted(category_ids)}
+                labels.fields = keep("coco", {"file": file_name, "id": key, "categories": recorded})
+                add(file, image, labels, header, tags)
+                unrecorded = {}
+            except (LabelError, *MALFORMED) as error:
                 intake.leave_out(image)
-                raise LabelError(f"{entry['file_name']}: {error}") from error
+                raise LabelError(f"{entry['file_name']}: {cause(error)}") from error
     return [name for name in names.values() if name != IGNORE_LABEL]
 
 
@@ -114,17 +136,23 @@ def _labels(entry: dict[str, Any], annotations: list[Any], names: Mapping[str, s
 
 
 def read_shape(annotation: dict[str, Any], names: Mapping[str, str], size: tuple[int, int]) -> Shape:
-    if _id(annotation["category_id"]) not in names:
+    if id_text(annotation["category_id"]) not in names:
         raise ValueError(f"the category {annotation['category_id']} is not listed")
-    label = IGNORE_LABEL if annotation.get("any_class") else names[_id(annotation["category_id"])]
+    label = IGNORE_LABEL if annotation.get("any_class") else names[id_text(annotation["category_id"])]
     outline = _outline(annotation.get("segmentation"), size)
     x, y, width, height = (0, 0, 0, 0) if outline and not annotation.get("bbox") else map(float, annotation["bbox"])
-    if width < 0 or height < 0:
-        raise ValueError("the box has a negative width or height")
-    ignore = label == IGNORE_LABEL or bool(int(annotation.get("iscrowd") or 0))
+    box = x, y, x + width, y + height
     score = None if annotation.get("score") is None else float(annotation["score"])
     others = {key: value for key, value in annotation.items() if key not in _ANNOTATION_KEYS}
-    return Shape(label, (x, y, x + width, y + height), outline, ignore, score, attributes=keep("coco", others))
+    is_crowd = bool(int(annotation.get("iscrowd") or 0))
+    if isinstance(attributes := others.get("attributes"), dict):  # as CVAT writes them
+        if "occluded" in attributes and isinstance(annotation.get("segmentation"), dict):
+            is_crowd = False  # it marks every mask so
+        if degrees := float(attributes.get("rotation") or 0) % 360:
+            outline = outline or (rotated_ring(box_ring(box), degrees),)
+            others["attributes"] = attributes | {"rotation": 0}  # the outline holds it now
+    ignore = label == IGNORE_LABEL or is_crowd or (bool(others) and says_ignore(others))
+    return Shape(label, box, outline, ignore, score, attributes=keep("coco", others))
 
 
 def _outline(segmentation: Any, size: tuple[int, int]) -> Outline:
@@ -133,9 +161,10 @@ def _outline(segmentation: Any, size: tuple[int, int]) -> Outline:
     if isinstance(segmentation, dict):
         (rows, columns), runs = segmentation["size"], segmentation["counts"]
         runs = runs_of_text(runs) if isinstance(runs, str) else np.array(runs, dtype=np.int64)
-        if sorted((rows, columns)) != sorted(size) or runs.sum() > rows * columns or (runs < 0).any():
+        in_range = ((runs >= 0) & (runs <= rows * columns)).all()
+        if sorted((rows, columns)) != sorted(size) or not in_range or runs.sum() > rows * columns:
             raise ValueError("its RLE does not fit the image")
-        return outline_of_runs(runs, rows)
+        return outline_of_runs(runs, int(rows))
     parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
     rings = (np.array(part, dtype=float).reshape(-1, 2) for part in parts)
     return tuple(ring for ring in rings if len(ring) >= 3)
@@ -189,14 +218,16 @@ def _annotations(item: Item, classes: Mapping[str, int], boxes_only: bool) -> It
         return
     for shape, area in zip(objects, areas_px2(objects).tolist(), strict=True):
         x0, y0, x1, y1 = shape.box_xyxy
+        others = kept("coco", shape.attributes) or {}
+        rings = () if boxes_only else shape.outline
         yield {
             "image_id": item.sample.number,
             "category_id": classes.get(shape.label) or next(iter(classes.values())),
             "bbox": [round(value, DECIMALS_PX) for value in (x0, y0, x1 - x0, y1 - y0)],
             "area": round((x1 - x0) * (y1 - y0) if boxes_only else area, DECIMALS_PX),
-            "segmentation": [] if boxes_only else [r.round(DECIMALS_PX).ravel().tolist() for r in shape.outline],
+            "segmentation": [ring.round(DECIMALS_PX).ravel().tolist() for ring in rings],
             "iscrowd": int(shape.ignore),
             **({"any_class": True} if shape.label == IGNORE_LABEL else {}),
             **({} if shape.score is None else {"score": shape.score}),
-            **(kept("coco", shape.attributes) or {}),
+            **(others if shape.ignore or not others else without_ignore_flags(others)),
         }

@@ -3,21 +3,30 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
+from urllib.parse import unquote
 
+from mdata.converters.companions import Companions, find_companions, looks_like_mask
+from mdata.converters.paths import (
+    IMAGE_FOLDERS,
+    are_alternatives,
+    by_stem,
+    folder_of,
+    native,
+    split_named,
+    stem_of,
+    subset_words,
+    suffix_of,
+    words_of,
+)
 from mdata.converters.reading import LabelError
 from mdata.core.files import WORK_FOLDER
 from mdata.core.images import IMAGE_SUFFIXES
 
-# Paths are plain strings in this module: with 60,000 files, pathlib would cost more than reading them.
-
-IMAGE_FOLDERS = ("images", "jpegimages")
-_SKIPPED_FOLDERS = re.compile(
-    rf"\..*|__MACOSX|{WORK_FOLDER}|x-anylabeling-exif-backup|Segmentation(Class|Object)\w*|\$RECYCLE\.BIN"
-)
-_SPLIT_NAME = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:\d{4})?", re.IGNORECASE)
+_SKIPPED_FOLDERS = re.compile(rf"\..*|__MACOSX|{WORK_FOLDER}|x-anylabeling-exif-backup|\$RECYCLE\.BIN")
+_UNREAD_SUFFIXES = ".arw .cr2 .cr3 .dcm .dng .exr .heic .heif .hif .jp2 .jxl .nef .orf .pgm .ppm .raf .rw2"
 
 
 def walk(folder: str) -> Iterator[str]:
@@ -32,25 +41,6 @@ def walk(folder: str) -> Iterator[str]:
         visited.add(real)
 
 
-def suffix_of(path: str) -> str:
-    return "." + path.rpartition(".")[2].lower()
-
-
-def stem_of(path: str) -> str:
-    """The name that an image and its label file share: `x` for `x.JPG`, `x.json` and `x.png.json`."""
-    stem = path.rpartition(os.sep)[2].rpartition(".")[0]
-    return (stem.rpartition(".")[0] if "." in stem and suffix_of(stem) in IMAGE_SUFFIXES else stem).casefold()
-
-
-def folder_of(path: str) -> str:
-    return path.rpartition(os.sep)[0]
-
-
-def split_named(words: Iterable[str]) -> tuple[str, ...]:
-    """The split tag that the last such word of `words` names, if any does."""
-    return tuple(match[1].lower() for word in words if (match := _SPLIT_NAME.fullmatch(word)))[-1:]
-
-
 class Folder:
     """The path that the user named: a folder, or one label file among its images."""
 
@@ -60,13 +50,39 @@ class Folder:
         self.root = str(path.parent if self.is_file else path)
         self.files = [str(path)] if self.is_file else list(walk(self.root))
         self.split_of_folder = lru_cache(maxsize=None)(self._split_of_folder)
+        self._folders_match = lru_cache(maxsize=None)(self._match_folders)
 
     def with_suffix(self, *suffixes: str) -> list[str]:
-        return [file for file in self.files if suffix_of(file) in suffixes]
+        return [file for suffix, file in self._suffixes if suffix in suffixes]
+
+    def extend(self, files: list[str], images: list[str]) -> None:
+        """Take in files and photos that lie outside the path."""
+        self.files = list(dict.fromkeys([*self.files, *images, *files]))
+        self.images = list(dict.fromkeys([*self.images, *images]))
+        del self._suffixes
+
+    @cached_property
+    def _suffixes(self) -> list[tuple[str, str]]:
+        return [(suffix_of(file), file) for file in self.files]
+
+    @cached_property
+    def companions(self) -> Companions:
+        return find_companions(self.with_suffix(*IMAGE_SUFFIXES), self.root)
+
+    @cached_property
+    def not_photos(self) -> frozenset[str]:
+        return frozenset(self.companions.masks + self.companions.previews)
 
     @cached_property
     def images(self) -> list[str]:
-        return [file for file in self.files if suffix_of(file) in IMAGE_SUFFIXES]
+        """The photos: without masks and previews."""
+        return [file for file in self.with_suffix(*IMAGE_SUFFIXES) if file not in self.not_photos]
+
+    @cached_property
+    def unreadable_images(self) -> list[str]:
+        """Photos in a format that mdata does not read, but for those that the camera also saved as a JPEG."""
+        files = self.with_suffix(*_UNREAD_SUFFIXES.split())
+        return [file for file in files if (folder_of(file), stem_of(file)) not in self._by_place]
 
     def name_of(self, path: str) -> str:
         """The path below the imported folder, with forward slashes."""
@@ -76,13 +92,14 @@ class Folder:
         return os.path.basename(path)
 
     def _split_of_folder(self, folder: str) -> tuple[str, ...]:
-        own = Path(self.root).parts[-2 if os.path.basename(self.root).lower() in IMAGE_FOLDERS else -1 :]
-        return split_named([*own, *self.name_of(folder + os.sep).split("/")])
+        is_image_folder = os.path.basename(self.root).lower() in IMAGE_FOLDERS
+        root_names = Path(self.root).parts[-2 if is_image_folder else -1 :]
+        return split_named([*root_names, *self.name_of(folder + os.sep).split("/")])
 
     def image_of(self, label_file: str, declared: str = "", *, search: bool = True) -> str | None:
         """The image of a label file that holds one image's labels and calls it `declared`.
 
-        Files get renamed in pairs while the name inside stays, so the label file's own name counts first.
+        Files get renamed in pairs while the name inside stays, so the label file's name counts first.
         `search` goes on to other folders.
         """
         here, stem = folder_of(label_file), stem_of(label_file)
@@ -93,48 +110,112 @@ class Folder:
             return self._closest(beside, label_file, declared)
         if literal or not search:
             return literal
-        for wanted in dict.fromkeys([stem, stem_of(_native(declared))]):
-            # An image with a label file of its own beside it is spoken for.
-            free = [
-                image
-                for image in self._with_stem(wanted)
-                if not os.path.exists(image.rpartition(".")[0] + suffix_of(label_file))
-            ]
-            if free:
-                return self._closest(free, label_file, declared)
-        return None
+        images = [image for image in self.namesakes(label_file, declared) if self.may_describe(label_file, image)]
+        images = [image for image in images if stem_of(image) == stem] or images
+        return self._closest(images, label_file, declared) if images else None
+
+    def namesakes(self, label_file: str, declared: str) -> list[str]:
+        """The images, in any folder, of the label file's name or the declared one, with no such file beside them."""
+        stems = dict.fromkeys([stem_of(label_file), stem_of(native(declared))])
+        images = [image for stem in stems for image in self._with_stem(stem) if image != label_file]
+        labels_beside = {image: image.rpartition(".")[0] + suffix_of(label_file) for image in images}
+        return [image for image, beside in labels_beside.items() if beside == image or not os.path.exists(beside)]
+
+    def may_describe(self, label_file: str, image: str) -> bool:
+        """Whether the two folders belong together. Every camera has a 0001.jpg, so a name alone proves nothing."""
+        return self._folders_match(folder_of(label_file), folder_of(image), suffix_of(label_file))
+
+    def _match_folders(self, label_folder: str, image_folder: str, suffix: str) -> bool:
+        if label_folder == image_folder:
+            return True
+        label_stems = self._label_stems(label_folder, suffix)
+        pairs_beside = sum((label_folder, stem) in self._by_place for stem in label_stems)
+        pairs_across = sum(image_folder in map(folder_of, self._with_stem(stem)) for stem in label_stems)
+        label_words, image_words = subset_words(label_folder), subset_words(image_folder)
+        if label_words <= image_words or image_words <= label_words:
+            return image_words <= label_words or not pairs_beside
+        if pairs_beside or self._label_stems(image_folder, suffix) or self._is_elsewhere(label_words, image_words):
+            return False
+        return pairs_across > max(1, len(label_stems) / 2)
+
+    def _label_stems(self, folder: str, suffix: str) -> list[str]:
+        return self._stems_by_folder.get((folder, suffix), [])
+
+    @cached_property
+    def _stems_by_folder(self) -> dict[tuple[str, str], list[str]]:
+        stems, photos = defaultdict(list), set(self.images)
+        for suffix, file in self._suffixes:
+            if file not in photos:
+                stems[folder_of(file), suffix].append(stem_of(file))
+        return stems
+
+    def _is_elsewhere(self, wanted: frozenset[str], found: frozenset[str]) -> bool:
+        """Whether an image's folder, by its words, is another part of the set than the one that is wanted."""
+        missing, extra = wanted - found, found - wanted
+        return bool(missing and extra) and (are_alternatives(missing, extra) or bool(missing & self._image_words))
+
+    @cached_property
+    def _image_words(self) -> frozenset[str]:
+        folders = {folder_of(image) for images in self._by_stem.values() for image in images}
+        return frozenset(word for folder in folders for word in subset_words(folder))
 
     def listed_image(self, listing: str, declared: str) -> str | None:
-        """The image that a file with many images' labels calls `declared`."""
+        """The image that a file with many images' labels calls `declared`, which may be a URL."""
         here = folder_of(listing)
-        literal = self._literal(here, declared) or self._literal(os.path.join(here, "images"), declared)
-        found = [literal] if literal else self._with_stem(stem_of(_native(declared)))
-        return self._closest(found, listing, declared) if found else None
+        if literal := self._literal(here, declared) or self._literal(os.path.join(here, "images"), declared):
+            return literal
+        stem = stem_of(native(declared))
+        if not (images := self._with_stem(stem)):
+            declared = _path_in_url(declared)
+            stem = stem_of(native(declared))
+            uploaded = _as_uploaded(re.sub(r"^[0-9a-f]{8}(-|__)", "", stem))  # Label Studio adds the digits
+            images = self._with_stem(stem) or self._by_uploaded_stem.get(uploaded, [])
+        declared_folders = folder_of(native(declared)).split(os.sep)
+        wanted = subset_words(here) | subset_words(declared_folders[-1])
+        if self._has_namesakes:
+            wanted |= {*split_named(words_of(stem_of(listing)))}
+        images = [image for image in images if not self._is_elsewhere(wanted, subset_words(folder_of(image)))]
+        return self._closest(images, listing, declared) if images else None
 
     def _literal(self, folder: str, declared: str) -> str | None:
-        if suffix_of(declared) not in IMAGE_SUFFIXES or declared.startswith(("\\\\", "//")):
+        if suffix_of(declared) not in IMAGE_SUFFIXES or native(declared).startswith(2 * os.sep):
             return None  # on Windows, a look at a network path would send the user's credentials there
-        path = os.path.normpath(os.path.join(folder, _native(declared)))
+        path = os.path.normpath(os.path.join(folder, native(declared)))
+        if path in self.not_photos and looks_like_mask(path):
+            return None
         return path if os.path.isfile(path) else None
 
     def _with_stem(self, stem: str) -> list[str]:
-        if self.images:
-            return self._by_stem.get(stem, [])
-        return self._outside_by_stem.get(stem, [])
+        return self._by_stem.get(stem, [])
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
-        return _index(self.images)
+        return by_stem(self.images or self.images_nearby)
 
     @cached_property
-    def _outside_by_stem(self) -> dict[str, list[str]]:
-        """For a path that holds only labels: the images beside it, in sibling folders, and in `images`."""
+    def _has_namesakes(self) -> bool:
+        return any(len(images) > 1 for images in self._by_stem.values())
+
+    @cached_property
+    def _by_uploaded_stem(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = defaultdict(list)
+        for stem, images in self._by_stem.items():
+            index[_as_uploaded(re.sub(r"^[0-9a-f]{8}__", "", stem))] += images
+        return index
+
+    @cached_property
+    def images_nearby(self) -> list[str]:
+        """For a path that holds only labels: the photos beside it, in sibling folders, and in `images`."""
         parent = Path(self.root).parent
-        folders = [Path(self.root), parent, *(Path(self.root).iterdir() if self.is_file else ())]
+        folders = [Path(self.root), parent, *(_children(Path(self.root)) if self.is_file else ())]
         files = [str(file) for folder in [*folders, *_children(parent)] for file in _children(folder)]
         for base in (Path(self.root), parent, parent.parent):
-            files += [f for c in _children(base) if c.name.lower() in IMAGE_FOLDERS for f in walk(str(c))]
-        return _index(file for file in dict.fromkeys(files) if suffix_of(file) in IMAGE_SUFFIXES)
+            image_folders = [child for child in _children(base) if child.name.lower() in IMAGE_FOLDERS]
+            files += [file for folder in image_folders for file in walk(str(folder))]
+        images = [file for file in dict.fromkeys(files) if suffix_of(file) in IMAGE_SUFFIXES]
+        masks, previews = find_companions(images, os.path.commonpath([self.root, *{*map(folder_of, images)}]))
+        not_photos = {*masks, *previews, *self.not_photos}
+        return [image for image in images if image not in not_photos]
 
     @cached_property
     def _by_place(self) -> dict[tuple[str, str], list[str]]:
@@ -146,14 +227,16 @@ class Folder:
     def _closest(self, images: list[str], label_file: str, declared: str) -> str:
         if len(images) == 1:
             return images[0]
-        declared_parts = _native(declared).casefold().split(os.sep)
+        declared_parts = native(declared).casefold().split(os.sep)
         words = _words(label_file) | set(declared_parts[:-1])
+        subsets = subset_words(folder_of(label_file)) | subset_words(folder_of(native(declared)))
         names = {declared_parts[-1], os.path.basename(label_file).casefold().rpartition(".")[0]}
 
         def closeness(image: str) -> tuple[int, ...]:
-            own = _words(folder_of(image))
-            named = os.path.basename(image).casefold() in names
-            return len(own & words), named, any(name in own for name in IMAGE_FOLDERS), -len(own)
+            image_words = _words(folder_of(image))
+            shared = len(image_words & words) + len(subset_words(folder_of(image)) & subsets)
+            is_named = os.path.basename(image).casefold() in names
+            return shared, is_named, not image_words.isdisjoint(IMAGE_FOLDERS), -len(image_words)
 
         best, second = sorted(images, key=closeness, reverse=True)[:2]
         if closeness(best) == closeness(second):
@@ -161,13 +244,20 @@ class Folder:
         return best
 
 
-def _native(declared: str) -> str:
-    return declared.replace("\\", "/").replace("/", os.sep)
+def _path_in_url(url: str) -> str:
+    """Label Studio serves local files as `/data/local-files/?d=PATH`; any other query is a signature."""
+    path, _, query = url.partition("?")
+    return unquote(query[2:].partition("&")[0] if query.startswith("d=") else path)
+
+
+def _as_uploaded(stem: str) -> str:
+    """What a web server makes of a file's name."""
+    return re.sub(r"[^-\w.]", "", stem.strip().replace(" ", "_"))
 
 
 def _words(path: str) -> set[str]:
     parts = path.casefold().split(os.sep)
-    return {*parts, *re.split(r"[\W_]+", parts[-1])}
+    return {*parts, *words_of(parts[-1])}
 
 
 def _children(folder: Path) -> list[Path]:
@@ -175,10 +265,3 @@ def _children(folder: Path) -> list[Path]:
         return sorted(child for child in folder.iterdir() if not _SKIPPED_FOLDERS.fullmatch(child.name))
     except OSError:  # a file, or somebody else's folder
         return []
-
-
-def _index(images: Iterable[str]) -> dict[str, list[str]]:
-    by_stem = defaultdict(list)
-    for image in images:
-        by_stem[stem_of(image)].append(image)
-    return by_stem

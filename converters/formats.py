@@ -1,13 +1,12 @@
 """The table of formats."""
 
-import codecs
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mdata.converters import coco, images, labelme, video, voc, yolo
+from mdata.converters import coco, dota, images, labelme, video, voc, yolo
 from mdata.converters.folder import Folder
 from mdata.converters.reading import THIS_IMPORT, Reading, ReadOptions
 from mdata.converters.writing import Export, File
@@ -18,31 +17,32 @@ from mdata.core.images import IMAGE_SUFFIXES
 class Format(NamedTuple):
     read: Callable[[Folder, ReadOptions], Reading]
     suffixes: Collection[str]
-    signature: bytes = b""  # what tells its files from others with those suffixes
+    signature: str = ""  # a pattern that tells its files from others with those suffixes
     write: Callable[[Export], Iterable[File]] | None = None
     keeps_unlabelled: bool = False  # whether it can tell an unlabelled image from an empty one
+    options: Collection[str] = ("encoding",)  # the fields of ReadOptions that it heeds
 
 
 FORMATS = {
-    "labelme": Format(labelme.read, [".json"], b'"shapes"', labelme.write, keeps_unlabelled=True),
-    "yolo": Format(yolo.read, [".txt"], b" 0.", yolo.write),
-    "coco": Format(coco.read, [".json"], b'"images"', coco.write),
-    "voc": Format(voc.read, [".xml"], b"<annotation", voc.write),
-    "images": Format(images.read, IMAGE_SUFFIXES),
-    "video": Format(video.read, video.VIDEO_SUFFIXES),
+    "labelme": Format(
+        labelme.read, [".json"], '"shapes"', labelme.write, keeps_unlabelled=True, options=["encoding", "strip_numbers"]
+    ),
+    "yolo": Format(yolo.read, [".txt"], yolo.SIGNATURE, yolo.write, options=["encoding", "missing_labels"]),
+    "coco": Format(coco.read, [".json"], r'"images"\s*:\s*\[|"category_id"', coco.write),
+    "voc": Format(voc.read, [".xml"], r"<annotation[\s>]", voc.write),
+    "dota": Format(yolo.read, [".txt"], f"^{dota.SIGNATURE.pattern}", options=["encoding", "missing_labels"]),
+    "images": Format(images.read, IMAGE_SUFFIXES, options=["empty"]),
+    "video": Format(video.read, video.VIDEO_SUFFIXES, options=["frames_per_second", "keep_still_frames"]),
 }
+_UNLABELLED_FORMATS = ("images", "video")
+_FILES_TO_LOOK_AT = 20
 
 
 def read(format_name: str, path: Path, options: ReadOptions) -> Reading:
     """Read the folder or file at `path`. Where there is nothing of this format, the error says what there is."""
     if format_name not in FORMATS:
         raise UsageError(f"There is no format {format_name!r}. Choose from {', '.join(FORMATS)}.")
-    try:
-        codecs.lookup(options.encoding)
-    except LookupError as error:
-        raise UsageError(f"There is no encoding {options.encoding!r}. Try gb18030, cp1252 or utf-16.") from error
-    if not options.frames_per_second > 0:
-        raise UsageError("The frame rate must be above 0.")
+    _check_options(format_name, options)
     if not path.exists():
         raise MdataError(f"{path} does not exist.")
     folder = Folder(path.resolve())
@@ -51,12 +51,49 @@ def read(format_name: str, path: Path, options: ReadOptions) -> Reading:
         reading = FORMATS[format_name].read(folder, options)
     except MdataError as error:
         raise MdataError(str(error).replace(THIS_IMPORT, command)) from error
-    reading.problems[:] = [
-        replace(p, message=p.message.replace(THIS_IMPORT, command)) if p.rejected else p for p in reading.problems
-    ]
-    if not reading.entries and not reading.problems:
-        raise MdataError(f"Found nothing to import as {format_name} in {path}. {_survey(folder, path, format_name)}")
+    for index, problem in enumerate(reading.problems):
+        if problem.rejected:
+            reading.problems[index] = replace(problem, message=problem.message.replace(THIS_IMPORT, command))
+    if not any(entry.label_file for entry in reading.entries):
+        _point_to_other_formats(reading, folder, path, format_name, options)
     return reading
+
+
+def _check_options(format_name: str, options: ReadOptions) -> None:
+    for option in fields(options):
+        formats = [name for name, candidate in FORMATS.items() if option.name in candidate.options]
+        if formats and format_name not in formats and getattr(options, option.name) != option.default:
+            flag = "fps" if option.name == "frames_per_second" else option.name.replace("_", "-")
+            raise UsageError(f"--{flag} does not apply to {format_name}. It goes with {', '.join(formats)}.")
+    try:
+        b"mdata".decode(options.encoding, "ignore")
+    except (LookupError, ValueError) as error:
+        raise UsageError(f"There is no encoding {options.encoding!r}. Try gb18030, cp1252 or utf-16.") from error
+    if options.frames_per_second is not None and not 0 < options.frames_per_second <= video.MAX_FRAMES_PER_SECOND:
+        raise UsageError(f"The frame rate must be above 0, and {video.MAX_FRAMES_PER_SECOND:,} at most.")
+    if options.missing_labels not in (None, "empty", "unlabelled"):
+        raise UsageError(f"--missing-labels is empty or unlabelled, not {options.missing_labels!r}.")
+    if options.mask_values not in (None, "classes", "instances"):
+        raise UsageError(f"--mask-values is classes or instances, not {options.mask_values!r}.")
+
+
+def _point_to_other_formats(reading: Reading, folder: Folder, path: Path, tried: str, options: ReadOptions) -> None:
+    """For a reading that has no labels."""
+    counts = {name: len(_files_of(name, folder)) for name in FORMATS}
+    others = {
+        name: f"{count} {name.removesuffix('s')} files (`{_command(name, path)}`)"
+        for name, count in counts.items()
+        if count and name != tried
+    }
+    labels = " and ".join(text for name, text in others.items() if name not in _UNLABELLED_FORMATS)
+    is_wrong_format = labels and not counts[tried] and tried not in _UNLABELLED_FORMATS
+    if is_wrong_format or not (reading.entries or reading.problems):
+        holds = " and ".join(others.values()) or "no labels, images or video. An archive must be unpacked first"
+        raise MdataError(f"Found nothing to import as {tried} in {path}. It holds {holds}.")
+    if labels and options.empty:
+        raise MdataError(f"{path} holds {labels}, so its images are not all empty. Put the empty ones in a folder.")
+    if tried == "images":
+        reading.notes.extend(f"Not imported: {text}." for text in others.values())
 
 
 def _command(format_name: str, path: Path) -> str:
@@ -64,17 +101,18 @@ def _command(format_name: str, path: Path) -> str:
     return f"mdata import {format_name} " + (str(path) if re.fullmatch(r"[\w./:-]+", str(path)) else f'"{path}"')
 
 
-def _survey(folder: Folder, path: Path, tried: str) -> str:
-    found = []
-    for name, candidate in FORMATS.items():
-        files = folder.with_suffix(*candidate.suffixes)
-        if name != tried and any(candidate.signature in _beginning(file) for file in files[:20]):
-            found.append(f"{len(files)} {name.removesuffix('s')} files (`{_command(name, path)}`)")
-    if found:
-        return f"It holds {' and '.join(found)}."
-    return "It holds no labels, images or video. An archive must be unpacked first."
+def _files_of(format_name: str, folder: Folder) -> list[str]:
+    """The files with the format's suffixes, if a look at a few shows any to be of that format."""
+    if format_name in ("images", "masks"):
+        return folder.images if format_name == "images" else folder.companions.masks
+    files, signature = folder.with_suffix(*FORMATS[format_name].suffixes), FORMATS[format_name].signature
+    spread = files[:: 1 + len(files) // _FILES_TO_LOOK_AT]
+    return files if not signature or any(re.search(signature, _beginning(file)) for file in spread) else []
 
 
-def _beginning(file: str) -> bytes:
-    with open(file, "rb") as stream:
-        return stream.read(1 << 20)
+def _beginning(file: str) -> str:
+    try:
+        with open(file, "rb") as stream:
+            return stream.read(1 << 20).decode("utf-8-sig", "replace")
+    except OSError:
+        return ""

@@ -1,21 +1,25 @@
 """What all readers do once a file is parsed: check it against its image, and keep the account."""
 
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mdata.converters.folder import Folder, folder_of, stem_of
-from mdata.converters.reading import Entry, LabelError, Problem, Reading, ReadOptions
+from mdata.converters.folder import Folder
+from mdata.converters.paths import folder_of, split_named, stem_of, suffix_of
+from mdata.converters.reading import Entry, LabelError, Problem, Reading, ReadOptions, read_text
 from mdata.converters.repair import Place, repair
-from mdata.core.geometry import box_ring
+from mdata.core.geometry import box_ious, box_ring
 from mdata.core.images import Header, ImageError, read_header
-from mdata.core.objects import NO_ATTRIBUTES, Objects, Shape, outline_box
+from mdata.core.objects import NO_ATTRIBUTES, NO_OBJECTS, Objects, Shape, outline_box
 from mdata.core.sample import Mark, Sample
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_SAME_OBJECT_IOU = 0.9
 
 
 @dataclass
@@ -27,6 +31,8 @@ class Labels:
     marks: list[Mark] = field(default_factory=list)
     declared_size: tuple[float, float] = (0, 0)  # width, height; 0 where the file does not say
     fields: Mapping[str, Any] = field(default_factory=dict)
+    confirms_empty: bool = True  # whether having no shape means that the image shows no object
+    repairs: list[str] = field(default_factory=list)  # those that the reader made
 
     def add(self, shape: Shape, place: Place) -> None:
         self.shapes.append(shape)
@@ -42,7 +48,7 @@ class Intake:
         self.notes: list[str] = []
         self._entries: dict[str, Entry] = {}
         self._left_out: set[str] = set()  # images whose labels were rejected
-        self._rejected_stems: set[str] = set()
+        self._rejected: dict[str, list[str]] = defaultdict(list)  # label files, by stem
 
     @contextmanager
     def reading(self, label_file: str) -> Iterator[None]:
@@ -52,13 +58,13 @@ class Intake:
         except LabelError as error:
             self.reject(label_file, str(error), error.line)
         except ImageError as error:
-            self._rejected_stems.add(stem_of(label_file))
+            self._rejected[stem_of(label_file)].append(label_file)
             self.reject(str(error.path), error.cause)
 
     def reject(self, file: str, message: str, line: int | None = None) -> None:
         """Leave a file out, and with it any image of its name that has no other labels."""
         self.problems.append(Problem(Path(file), line, message, rejected=True))
-        self._rejected_stems.add(stem_of(file))
+        self._rejected[stem_of(file)].append(file)
 
     def leave_out(self, image: str) -> None:
         self._left_out.add(image)
@@ -78,38 +84,50 @@ class Intake:
         labels = self._on_upright_image(labels, header, source)
         objects, repairs = repair(labels.shapes, labels.places, header.width, header.height)
         self.problems += [Problem(source, place.line, place.describe(what)) for place, what in repairs]
+        self.problems += [Problem(source, None, what) for what in labels.repairs]
         nothing_left = bool(labels.shapes) and not len(objects)
         if nothing_left:
             self.problems.append(Problem(source, None, "no shape is left, so the image counts as unlabelled"))
-        sample = self._sample(
-            image,
-            stored_at or key,
-            header,
-            None if nothing_left else objects,
-            tags,
-            labels.marks,
-            labels.fields,
-        )
+        is_labelled = len(objects) or (labels.confirms_empty and not nothing_left)
+        path = stored_at or key
+        sample = self._sample(image, path, header, objects if is_labelled else None, tags, labels.marks, labels.fields)
         if earlier := self._entries.get(image):
-            if earlier.sample.labels_digest() != sample.labels_digest():
+            if earlier.label_file and earlier.sample.labels_digest() != sample.labels_digest():
                 self.leave_out(image)
                 raise LabelError(
                     f"{earlier.label_file} gives other labels for the same image, {image}; "
                     "remove one of the two, or import the right one by its file name"
                 )
-            sample = replace(sample, tags=tuple(dict.fromkeys(earlier.sample.tags + sample.tags)))
+            sample = _with_tags(sample, earlier.sample.tags + sample.tags)
         self._entries[image] = Entry(key, source, sample)
+
+    def supplement(self, label_file: str, image: str, labels: Labels, header: Header, tags: tuple[str, ...]) -> None:
+        """As `add`, for a file that says more about images which another file may have labelled."""
+        earlier = self._entries.pop(image, None)
+        self.add(label_file, image, labels, header, tags)
+        if earlier and earlier.label_file:
+            known, more = earlier.sample.objects or NO_OBJECTS, self._entries[image].sample.objects or NO_OBJECTS
+            is_new = box_ious(more.boxes_xyxy, known.boxes_xyxy).max(axis=1, initial=0) < _SAME_OBJECT_IOU
+            objects = Objects.joined([known, more[is_new]]) if is_new.any() else earlier.sample.objects
+            self._entries[image] = earlier._replace(sample=replace(earlier.sample, objects=objects))
+
+    def has(self, image: str) -> bool:
+        return image in self._entries
 
     def unclaimed(self, images: Iterable[str]) -> list[str]:
         """Those of `images` that no label file, good or bad, belongs to."""
         return [
             image
             for image in images
-            if image not in self._entries and image not in self._left_out and stem_of(image) not in self._rejected_stems
+            if image not in self._entries and image not in self._left_out
+            if not any(self.folder.may_describe(file, image) for file in self._rejected.get(stem_of(image), ()))
         ]
 
     def add_bare(self, image: str, objects: Objects | None = None, tags: tuple[str, ...] = ()) -> None:
         """Take an image that has no label file."""
+        if earlier := self._entries.get(image):
+            self._entries[image] = earlier._replace(sample=_with_tags(earlier.sample, earlier.sample.tags + tags))
+            return
         path = Path(image)
         try:
             sample = self._sample(image, path, read_header(path), objects, tags)
@@ -118,12 +136,33 @@ class Intake:
         else:
             self._entries[image] = Entry(path, None, sample)
 
-    def add_unlabelled(self) -> None:
-        """Take the folder's remaining images as unlabelled."""
+    def add_remaining(self, objects: Objects | None = None, splits: Mapping[str, tuple[str, ...]] = {}) -> None:
+        """Take the folder's other images, as unlabelled unless `objects` is given. `splits` go by stem."""
         for image in self.options.reporter.track(self.unclaimed(self.folder.images), "Reading images"):
-            self.add_bare(image)
+            self.add_bare(image, objects, splits.get(stem_of(image), ()) if splits else ())
 
-    def finish(self, classes: Iterable[str] = ()) -> Reading:
+    def image_sets(self, task: str) -> dict[str, tuple[str, ...]]:
+        """The splits that VOC's `ImageSets/TASK/train.txt` and its like give each stem."""
+        splits: dict[str, tuple[str, ...]] = {}
+        for file in self.folder.with_suffix(".txt"):
+            if file.split(os.sep)[-3:-1] == ["ImageSets", task] and (tags := split_named([stem_of(file)])):
+                with self.reading(file):
+                    for stem in {*map(str.strip, read_text(Path(file), self.options.encoding).casefold().splitlines())}:
+                        splits[stem] = splits.get(stem, ()) + tags
+        return splits
+
+    def finish(self, classes: Iterable[str] = (), *, took_masks: bool = False) -> Reading:
+        for file in self.folder.unreadable_images:
+            self.reject(file, f"mdata does not read {suffix_of(file)} images; save it as JPEG or PNG")
+        masks, previews = self.folder.companions
+        passed_over = {
+            "Masks, not taken for photos": [] if took_masks else masks,
+            "Previews, not taken for photos": previews,
+            "GIF files, which are not read": self.folder.with_suffix(".gif"),
+        }
+        for kind, files in passed_over.items():
+            if files := [file for file in files if file not in self._entries]:
+                self.notes.append(f"{kind}: {len(files):,}, such as {self.folder.name_of(files[0])}.")
         entries = [entry for image, entry in self._entries.items() if image not in self._left_out]
         return Reading(entries, list(dict.fromkeys(classes)), self.problems, self.notes)
 
@@ -163,3 +202,7 @@ class Intake:
         ]
         marks = [mark._replace(points=header.upright_points(mark.points)) for mark in labels.marks]
         return replace(labels, shapes=shapes, marks=marks)
+
+
+def _with_tags(sample: Sample, tags: tuple[str, ...]) -> Sample:
+    return replace(sample, tags=tuple(dict.fromkeys(tags)))

@@ -3,7 +3,6 @@
 import base64
 import binascii
 import io
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,30 +15,36 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from mdata.converters.folder import Folder, suffix_of
+from mdata.converters.folder import Folder
+from mdata.converters.ignore_flags import says_ignore, without_ignore_flags
 from mdata.converters.intake import Intake, Labels
+from mdata.converters.paths import suffix_of
 from mdata.converters.reading import LabelError, Reading, ReadOptions, class_name, read_json
 from mdata.converters.repair import Place
 from mdata.converters.source_keys import keep, kept
 from mdata.converters.writing import DECIMALS_PX, Export, File, Item
 from mdata.core.files import write_atomically
-from mdata.core.geometry import box_ring
-from mdata.core.images import IMAGE_SUFFIXES, read_header
+from mdata.core.geometry import box_ring, ellipse_ring
+from mdata.core.images import IMAGE_SUFFIXES, Header, ImageError, load_with_header, read_header
 from mdata.core.masks import outline_of_mask
 from mdata.core.objects import IGNORE_LABEL, Floats, Outline, Shape, outline_box
 from mdata.core.sample import Mark
 
 _POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral")
 _MARKS = ("line", "linestrip", "point", "points", "cuboid")
-_FILE_KEYS = {"version", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth"}
+_UNLABELLED = "mdata_unlabelled"  # in the file of an image that has marks, and whose objects nobody has drawn
+_FILE_KEYS = {_UNLABELLED, "version", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth"}
 _SHAPE_KEYS = {"label", "points", "shape_type", "mask", "ignored_label"}
 _SHAPE_DEFAULTS: Mapping[str, Any] = {"group_id": None, "description": "", "flags": {}}
 _NUMBERED = re.compile(r"(.*?[^\d\s_-])[\s_-]*\d+")
-_CIRCLE_RADIANS = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+
+# Encoding a photo again moves the pixels of its thumbnail by less than this, in grey levels.
+_THUMBNAIL_PX = 32
+_MEAN_CHANGE, _LARGEST_CHANGE = 3, 24
 
 
 @dataclass
-class _Object:
+class _Group:
     """The shapes that make one object."""
 
     label: str
@@ -66,7 +71,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
                 intake.notes.append(f"{folder.name_of(file)} is not a labelme file and was passed over.")
     if not found and not intake.problems:
         return Reading([])
-    intake.add_unlabelled()
+    intake.add_remaining()
     numbered = sorted(name for name in names if _NUMBERED.fullmatch(name))
     if len({_NUMBERED.sub(r"\1", name) for name in numbered}) < len(numbered):
         intake.notes.append(
@@ -87,15 +92,40 @@ def _add(intake: Intake, file: str, content: dict[str, Any], labels: Labels) -> 
     # labelme shows the embedded image, so that is what was labelled.
     data = _base64(embedded, "imageData")
     header = read_header(Path(file), data)
-    if image and os.path.getsize(image) == len(data) and Path(image).read_bytes() == data:
-        intake.add(file, image, labels, header)
+    candidates = [image] if image else intake.folder.namesakes(file, declared)
+    candidates = [candidate for candidate in candidates if image or not intake.has(candidate)]
+    headers = {candidate: _header_or_none(candidate) for candidate in candidates}
+    if identical := next((candidate for candidate in candidates if headers[candidate] == header), None):
+        intake.add(file, identical, labels, header)
         return
+    same_size = (candidate for candidate, found in headers.items() if found and found[:2] == header[:2])
+    original = next((candidate for candidate in same_size if _is_original(candidate, data)), None)
+    if image and not original:
+        name = intake.folder.name_of(image)
+        labels.repairs.append(f"{name}: the picture in imageData was taken, and not this file, which shows another")
     stored_at = intake.options.work_folder / "embedded" / (sha256(data).hexdigest()[:24] + header.suffix)
     if not stored_at.exists():
         write_atomically(stored_at, data)
     stem = file.rpartition(".")[0]
     absent = stem if suffix_of(stem) in IMAGE_SUFFIXES else stem + header.suffix
-    intake.add(file, image or absent, labels, header, stored_at=stored_at)
+    intake.add(file, image or original or absent, labels, header, stored_at=stored_at)
+
+
+def _header_or_none(image: str) -> Header | None:
+    try:
+        return read_header(Path(image))
+    except ImageError:
+        return None
+
+
+def _is_original(image: str, embedded: bytes) -> bool:
+    """Whether the file shows the embedded picture, which labelme has encoded again."""
+    try:
+        first, second = (load_with_header(Path(image), _THUMBNAIL_PX, data)[0] for data in (None, embedded))
+    except ImageError:
+        return False
+    change = abs(first.mean(axis=2) - second.mean(axis=2))
+    return bool(change.mean() < _MEAN_CHANGE and change.max() < _LARGEST_CHANGE)
 
 
 def _base64(text: Any, key: str) -> bytes:
@@ -113,27 +143,25 @@ def _labels(content: dict[str, Any], strip_numbers: bool) -> Labels:
     except (TypeError, ValueError) as error:
         raise LabelError("imageWidth or imageHeight is not a number") from error
     others = {key: value for key, value in content.items() if key not in _FILE_KEYS and (key, value) != ("flags", {})}
-    labels = Labels(declared_size=size, fields=keep("labelme", others))
-    objects: dict[object, _Object] = {}
+    labels = Labels(declared_size=size, fields=keep("labelme", others), confirms_empty=not content.get(_UNLABELLED))
+    groups: dict[object, _Group] = {}
     for number, shape in enumerate(content["shapes"], 1):
         place = Place(name=f"shape {number}")
         try:
-            _take_shape(shape, place, strip_numbers, objects, labels.marks)
+            _take_shape(shape, place, strip_numbers, groups, labels.marks)
         except LabelError as error:
             raise LabelError(place.describe(str(error))) from error
-    for found in objects.values():
-        attributes = keep("labelme", found.keys if any(found.keys) else None)
-        if found.is_box or not found.outline:
-            box = outline_box(found.outline) if found.outline else (0, 0, 0, 0)
-            labels.add(Shape(found.label, box, ignore=found.ignore, attributes=attributes), found.place)
+    for group in groups.values():
+        attributes = keep("labelme", group.keys if any(group.keys) else None)
+        if group.is_box or not group.outline:
+            box = outline_box(group.outline) if group.outline else (0, 0, 0, 0)
+            labels.add(Shape(group.label, box, ignore=group.ignore, attributes=attributes), group.place)
         else:
-            labels.add(Shape(found.label, (), found.outline, found.ignore, attributes=attributes), found.place)
+            labels.add(Shape(group.label, (), group.outline, group.ignore, attributes=attributes), group.place)
     return labels
 
 
-def _take_shape(
-    shape: Any, place: Place, strip_numbers: bool, objects: dict[object, _Object], marks: list[Mark]
-) -> None:
+def _take_shape(shape: Any, place: Place, strip_numbers: bool, groups: dict[object, _Group], marks: list[Mark]) -> None:
     if not isinstance(shape, dict):
         raise LabelError("it is not a JSON object")
     label, kind, points = class_name(shape.get("label")), shape.get("shape_type") or "polygon", _points(shape)
@@ -152,11 +180,12 @@ def _take_shape(
     if ignore and shape.get("ignored_label"):
         label = class_name(shape["ignored_label"])
     rings = _rings(kind, points, shape)
-    found = objects.setdefault(identity, _Object(label, place, ignore, is_box=kind == "rectangle"))
-    if not found.outline or not any(np.array_equal(ring, known) for ring in rings for known in found.outline):
-        found.is_box = found.is_box and not found.keys
-        found.outline += rings
-        found.keys.append(keys)
+    ignore = ignore or (bool(keys) and says_ignore(keys))
+    group = groups.setdefault(identity, _Group(label, place, ignore, is_box=kind == "rectangle"))
+    if not group.outline or not any(np.array_equal(ring, known) for ring in rings for known in group.outline):
+        group.is_box = group.is_box and not group.keys
+        group.outline += rings
+        group.keys.append(keys)
 
 
 def _points(shape: dict[str, Any]) -> Floats:
@@ -176,13 +205,15 @@ def _rings(kind: Any, points: Floats, shape: dict[str, Any]) -> Outline:
         return (box_ring(outline_box((points,))),)
     if kind == "circle" and len(points) == 2:
         radius = np.hypot(*(points[1] - points[0]))
-        return (points[0] + radius * np.column_stack([np.cos(_CIRCLE_RADIANS), np.sin(_CIRCLE_RADIANS)]),)
+        return (ellipse_ring(points[0], (radius, radius)),)
     if kind == "mask" and len(points) == 2:
         try:
             mask = np.array(Image.open(io.BytesIO(_base64(shape.get("mask"), "`mask`")), formats=["PNG"]).convert("L"))
+            return outline_of_mask(mask > 0, *points.min(axis=0).astype(int))
         except (OSError, SyntaxError, Image.DecompressionBombError) as error:
             raise LabelError("`mask` is not a PNG") from error
-        return outline_of_mask(mask > 0, *points.min(axis=0).astype(int))
+        except ValueError as error:
+            raise LabelError(str(error)) from error
     if kind in ("rectangle", "circle", "mask"):
         raise LabelError(f"a {kind} cannot have {len(points)} points")
     raise LabelError(f"the shape type {kind!r} is unknown")
@@ -204,22 +235,29 @@ def encode(item: Item, boxes_only: bool = False) -> bytes:
     new_groups = (group for group in count(1) if str(group) not in known_groups)
     shapes, groups = [], set()
     for shape, keys in objects:
-        label = IGNORE_LABEL if shape.ignore else shape.label
+        if not shape.ignore:
+            keys = [without_ignore_flags(part_keys) for part_keys in keys]
+        label = IGNORE_LABEL if shape.ignore and not says_ignore(keys[0]) else shape.label
         as_box = boxes_only or not shape.outline
         parts = (np.reshape(shape.box_xyxy, (2, 2)),) if as_box else shape.outline
         group = keys[0].get("group_id")
-        if len(parts) > 1 if group is None else (label, str(group)) in groups:  # merged classes share groups
+        lacks_group = group is None and len(parts) > 1
+        is_taken = group is not None and (label, str(group)) in groups  # merged classes share groups
+        if lacks_group or is_taken:
             group = next(new_groups)
         groups.add((label, str(group)))
-        own = {"group_id": group} | ({"ignored_label": shape.label} if label != shape.label else {})
+        object_keys = {"group_id": group} | ({"ignored_label": shape.label} if label != shape.label else {})
         for index, part in enumerate(parts):
-            part_keys = keys[min(index, len(keys) - 1)] | own
+            part_keys = keys[min(index, len(keys) - 1)] | object_keys
             shapes.append(_shape(label, "rectangle" if as_box else "polygon", part, part_keys))
-    shapes += [_shape(m.label, m.kind, m.points, (kept("labelme", m.attributes) or [{}])[0]) for m in sample.marks]
+    for mark in sample.marks:
+        mark_keys = kept("labelme", mark.attributes) or [{}]
+        shapes.append(_shape(mark.label, mark.kind, mark.points, mark_keys[0]))
     content = {
         "version": "5.5.0",
         "flags": {},
         **(kept("labelme", sample.fields) or {}),
+        **({} if sample.is_labelled else {_UNLABELLED: True}),
         "shapes": shapes,
         "imagePath": item.image_name,
         "imageData": None,

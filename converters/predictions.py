@@ -4,17 +4,25 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mdata.converters import coco, yolo
-from mdata.converters.folder import Folder, stem_of
-from mdata.converters.reading import DEFAULT_ENCODING, LabelError, read_json, read_text
+from mdata.converters.folder import Folder
+from mdata.converters.paths import stem_of
+from mdata.converters.reading import DEFAULT_ENCODING, MALFORMED, LabelError, cause, read_json, read_text
+from mdata.converters.source_keys import kept
 from mdata.converters.yolo_layout import is_class_file, read_class_file
 from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
+from mdata.core.geometry import box_ious
 from mdata.core.objects import Objects, Shape
 from mdata.core.sample import Sample
+
+_MATCH_IOU = 0.5
+_CLEAR_LEAD = 3  # a numbering is the one meant if it puts more than this many times as many results on objects
 
 
 @collector_paused()
@@ -43,6 +51,15 @@ class _Stems:
         self.samples = {f"{stem_of(sample.file_name)}_{sample.number}": sample for sample in dataset.samples}
         self.samples |= {stem_of(sample.file_name): sample for sample in dataset.samples}
 
+    def unique(self) -> dict[str, Sample]:
+        """By the ids that a trainer makes of the names: Ultralytics writes 7 for 0007.jpg."""
+        samples = {stem: sample for stem, sample in self.samples.items() if self.uses[stem] <= 1}
+        numbers = {stem: stem.lstrip("0") or "0" for stem in self.uses if stem.isdecimal()}
+        uses = Counter(numbers.values())
+        ambiguous = {number for number, count in uses.items() if count > 1}
+        samples |= {number: samples[stem] for stem, number in numbers.items() if stem in samples}
+        return {key: sample for key, sample in samples.items() if key not in ambiguous}
+
     def find(self, file_name: str) -> Sample:
         stem = stem_of(file_name.replace("\\", "/").rpartition("/")[2])
         if self.uses[stem] > 1:
@@ -52,42 +69,113 @@ class _Stems:
         return self.samples[stem]
 
 
+class _Numbering(NamedTuple):
+    """What the ids of a results list may stand for."""
+
+    name: str
+    samples: Mapping[str, Sample]  # by image id
+    classes: Mapping[str, str]  # by category id
+
+
 def _read_coco(file: Path, dataset: Dataset) -> Mapping[str, list[Shape]]:
-    by_number, stems = {sample.number: sample for sample in dataset.samples}, _Stems(dataset)
-    names = {str(number): name for name, number in dataset.classes.items()}
-    by_position = {str(position): name for position, name in enumerate(dataset.classes, 1)}
-    found, place = defaultdict(list), ""
     try:
         results = read_json(file, DEFAULT_ENCODING)
-        if not isinstance(results, list):
+        if not isinstance(results, list) or not all(isinstance(result, dict) for result in results):
             raise LabelError("expected a COCO results list, [{image_id, category_id, bbox, score}, ...]")
-        for number, result in enumerate(results, 1):
-            try:
-                # Ultralytics gives the file's name, puts its stem for the id, and counts classes from 1.
-                sample = (
-                    stems.find(result["file_name"])
-                    if "file_name" in result
-                    else _numbered(result["image_id"], by_number)
-                )
-                found[sample.id].append(
-                    _scored(
-                        coco.read_shape(
-                            result, by_position if "file_name" in result else names, (sample.width, sample.height)
-                        )
-                    )
-                )
-            except (LabelError, *coco.MALFORMED) as error:
-                place = f", result {number}"
-                raise LabelError(coco.cause(error)) from error
     except LabelError as error:
-        raise error.fatal(f"{file}{place}", "Nothing was scored") from error
-    return found
+        raise error.fatal(file, "Nothing was scored") from error
+    stems = _Stems(dataset)
+    numberings = _possible_numberings([result for result in results if "file_name" not in result], dataset, stems)
+    readings, errors = {}, []
+    for numbering in numberings:
+        try:
+            readings[numbering.name] = _read_results(file, results, numbering, stems, _by_position(dataset, 1))
+        except MdataError as error:
+            errors.append(error)
+    if not readings:
+        raise errors[0]
+    if len(readings) == 1:
+        return next(iter(readings.values()))
+    matches = Counter({name: _matches(reading, dataset) for name, reading in readings.items()})
+    (best, most), (second, next_most) = matches.most_common(2)
+    if most <= _CLEAR_LEAD * next_most:
+        raise MdataError(
+            f"The ids in {file} may be {best}, or {second}, and the two give different scores. Add each image's "
+            "`file_name` to its results, and count the classes from 1 in the project's order. Nothing was scored."
+        )
+    return readings[best]
 
 
-def _numbered(image_id: Any, by_number: Mapping[int, Sample]) -> Sample:
-    if image_id not in by_number:
-        raise LabelError(f"the image id {image_id!r} is not one of `mdata export coco`'s")
-    return by_number[image_id]
+def _by_position(dataset: Dataset, first: int) -> dict[str, str]:
+    return {str(position): name for position, name in enumerate(dataset.classes, first)}
+
+
+def _image_id(result: Mapping[str, Any]) -> str:
+    return coco.id_text(result.get("image_id")).casefold()
+
+
+def _possible_numberings(results: list[Any], dataset: Dataset, stems: _Stems) -> list[_Numbering]:
+    """Those that know every id and that differ in what they make of them; else the one that knows most images."""
+    image_ids = sorted({_image_id(result) for result in results})
+    category_ids = sorted({coco.id_text(result.get("category_id")) for result in results})
+    by_number = {str(sample.number): sample for sample in dataset.samples}
+    class_ids = {str(number): name for name, number in dataset.classes.items()}
+    numberings = [
+        _Numbering("those of `mdata export coco`", by_number, class_ids),
+        *_imported_numberings(dataset),
+        _Numbering("the images' file names", stems.unique(), _by_position(dataset, 0 if "0" in category_ids else 1)),
+    ]
+    distinct: dict[object, _Numbering] = {}
+    for numbering in numberings:
+        if numbering.samples.keys() >= {*image_ids} and numbering.classes.keys() >= {*category_ids}:
+            sample_ids = tuple(numbering.samples[image_id].id for image_id in image_ids)
+            distinct.setdefault((sample_ids, *map(numbering.classes.get, category_ids)), numbering)
+    return [*distinct.values()] or [max(numberings, key=lambda numbering: len(numbering.samples.keys() & image_ids))]
+
+
+def _imported_numberings(dataset: Dataset) -> list[_Numbering]:
+    """One for each COCO file that images came from."""
+    samples: dict[str, dict[str, Sample]] = defaultdict(dict)
+    classes: dict[str, dict[str, str]] = defaultdict(dict)
+    for sample in dataset.samples:
+        if sample.is_original and (source := kept("coco", sample.fields)):
+            file, image_id = source["file"], source["id"].casefold()
+            while image_id in samples[file]:  # each delivery has a file of this name, with ids from 1
+                file += " of a later import"
+            samples[file][image_id] = sample
+            for category_id, name in source["categories"].items():
+                classes[file][category_id] = dataset.class_changes.get(name) or name
+    return [_Numbering(f"those of the imported {file}", samples[file], classes[file]) for file in samples]
+
+
+def _read_results(
+    file: Path, results: list[Any], numbering: _Numbering, stems: _Stems, classes_from_1: Mapping[str, str]
+) -> Mapping[str, list[Shape]]:
+    shapes = defaultdict(list)
+    for number, result in enumerate(results, 1):
+        try:
+            if "file_name" in result:  # as Ultralytics writes them
+                sample, classes = stems.find(result["file_name"]), classes_from_1
+            elif (image_id := _image_id(result)) in numbering.samples:
+                sample, classes = numbering.samples[image_id], numbering.classes
+            else:
+                raise LabelError(f"the image id {result['image_id']!r} is not one of {numbering.name}")
+            shapes[sample.id].append(_scored(coco.read_shape(result, classes, (sample.width, sample.height))))
+        except (LabelError, *MALFORMED) as error:
+            raise LabelError(cause(error)).fatal(f"{file}, result {number}", "Nothing was scored") from error
+    return shapes
+
+
+def _matches(reading: Mapping[str, list[Shape]], dataset: Dataset) -> int:
+    """How many of the labelled objects have a prediction of their class on them."""
+    count = 0
+    for sample_id, shapes in reading.items():
+        if truth := dataset.by_id[sample_id].objects:
+            surest = Objects.of(sorted(shapes, key=lambda shape: -(shape.score or 0))[: min(len(truth), 300)])
+            same_class = np.array(surest.labels)[:, None] == np.array(truth.labels)
+            overlapping = box_ious(surest.boxes_xyxy, truth.boxes_xyxy) >= _MATCH_IOU
+            count += int((same_class & overlapping).any(axis=0).sum())
+    return count
 
 
 def _read_yolo(path: Path, dataset: Dataset) -> Mapping[str, list[Shape]]:
@@ -117,4 +205,6 @@ def _scored(shape: Shape) -> Shape:
         raise LabelError("every prediction needs a confidence from 0 to 1 (Ultralytics writes it with save_conf=True)")
     if not math.fsum(map(abs, shape.box_xyxy)) + sum(abs(ring).max() for ring in shape.outline) < 2e5:
         raise LabelError("a coordinate is not a usable number")
+    if not shape.outline and (shape.box_xyxy[2] < shape.box_xyxy[0] or shape.box_xyxy[3] < shape.box_xyxy[1]):
+        raise LabelError("the box has a negative width or height")
     return Shape(shape.label, shape.box_xyxy, shape.outline, score=shape.score)

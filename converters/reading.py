@@ -16,6 +16,7 @@ from mdata.core.sample import Sample
 DEFAULT_ENCODING = "utf-8-sig"
 THIS_IMPORT = "mdata import ..."  # in a message, for `formats.read` to spell out
 MAX_LABEL_BYTES = 1 << 30
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)  # of any JSON as labels
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
 
 
@@ -24,9 +25,11 @@ class ReadOptions:
     work_folder: Path  # the project's mdata-work, for images that exist only inside a label file or a video
     encoding: str = DEFAULT_ENCODING
     strip_numbers: bool = False  # labelme: read `rock_2` and `rock-3` as `rock`
-    missing_labels: Literal["empty", "unlabelled"] | None = None  # YOLO: None follows the layout's convention
-    frames_per_second: float = 1.0  # video
+    missing_labels: Literal["empty", "unlabelled"] | None = None  # YOLO, CVAT: None follows the format's convention
+    frames_per_second: float | None = None  # video: None takes one
     keep_still_frames: bool = False  # video
+    empty: bool = False  # images: they show no object
+    mask_values: Literal["classes", "instances"] | None = None  # masks: None goes by their names and content
     reporter: Reporter = SILENT
 
 
@@ -70,11 +73,15 @@ class LabelError(MdataError):
         return MdataError(f"{file}{f', line {self.line}' if self.line else ''}: {self}. {consequence}.")
 
 
-def read_text(file: Path, encoding: str) -> str:
+def cause(error: Exception) -> str:
+    return f"no {error}" if isinstance(error, KeyError) else str(error)
+
+
+def read_text(file: Path, encoding: str, max_bytes: int = MAX_LABEL_BYTES) -> str:
     try:
         with open(file, "rb") as stream:
-            if os.fstat(stream.fileno()).st_size > MAX_LABEL_BYTES:
-                raise LabelError(f"the file is larger than {MAX_LABEL_BYTES >> 20} MB; split it")
+            if os.fstat(stream.fileno()).st_size > max_bytes:
+                raise LabelError(f"the file is larger than {max_bytes >> 20} MB; split it")
             text = stream.read().decode(encoding)
     except OSError as error:
         raise LabelError(f"the file cannot be opened ({error.strerror})") from error

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdata.converters.reading import LabelError
-from mdata.core.geometry import MIN_AREA_PX2, areas_px2, clip_outline, to_region
+from mdata.core.geometry import MIN_AREA_PX2, areas_px2, clip_outline, to_region, without_overlaps
 from mdata.core.objects import Objects, Shape
 
 MAX_POINTS = 150_000  # per image; with its predictions, an image must fit MongoDB's 16 MB document
@@ -28,7 +28,7 @@ class Place(NamedTuple):
 def repair(
     shapes: Sequence[Shape], places: Sequence[Place], width: int, height: int
 ) -> tuple[Objects, list[tuple[Place, str]]]:
-    """The objects inside the frame, and what was clipped or dropped."""
+    """The objects inside the frame, and what was changed or dropped."""
     objects = Objects.of(shapes)
     outlined = any(objects.outlines)
     if len(objects) > MAX_OBJECTS or (outlined and sum(map(sum, objects.ring_lengths())) > MAX_POINTS):
@@ -43,9 +43,16 @@ def repair(
         x0, y0, x1, y1 = box
         if not math.isfinite(x0 + y0 + x1 + y1) or max(-x0, -y0, x1, y1) > 1e9:
             raise LabelError(place.describe("a coordinate is not a usable number"), place.line)
+        if x1 < x0 or y1 < y0:
+            (x0, x1), (y0, y1) = sorted((x0, x1)), sorted((y0, y1))
+            shape = shape._replace(box_xyxy=(x0, y0, x1, y1))
+            repairs.append((place, "the box was drawn backwards"))
+        elif len(shape.outline) > 1 and (joined := without_overlaps(shape.outline)) is not shape.outline:
+            shape = shape._replace(outline=joined)
+            repairs.append((place, "parts that overlap were joined"))
         identity = (shape.label, shape.ignore, x0, y0, x1, y1, *(ring.tobytes() for ring in shape.outline))
         overshoot = max(-x0, -y0, x1 - width, y1 - height)
-        area = areas[row] if areas else (x1 - x0) * (y1 - y0)
+        area = areas[row] if areas and shape.outline else (x1 - x0) * (y1 - y0)
         if area <= MIN_AREA_PX2 and not (shape.outline and to_region(shape.outline).area > MIN_AREA_PX2):
             repairs.append((place, "dropped: it has no area"))
         elif identity in seen:

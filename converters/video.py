@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,22 +15,15 @@ from mdata.core.errors import MdataError
 from mdata.core.images import Pixels, read_header, save_image
 from mdata.core.sample import Sample
 
-VIDEO_SUFFIXES = (
-    ".asf",
-    ".avi",
-    ".dav",
-    ".flv",
-    ".m4v",
-    ".mkv",
-    ".mov",
-    ".mp4",
-    ".mpeg",
-    ".mpg",
-    ".mts",
-    ".ts",
-    ".webm",
-    ".wmv",
-)
+_CONTAINERS = ".3gp .asf .avi .dav .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv"
+_RAW_STREAMS = ".264 .265 .h264 .h265 .hevc .mjpeg .mjpg"
+VIDEO_SUFFIXES = tuple(f"{_CONTAINERS} {_RAW_STREAMS}".split())
+MAX_FRAMES_PER_SECOND = 1000  # times are kept in milliseconds
+
+# These formats may be joined end to end, so that their clock jumps. In others, a gap is a pause in the recording.
+_JOINABLE_FORMATS = ("mpegts", "mpeg", "dhav")
+_LONGEST_PAUSE_S = 10
+_REORDERED_FRAMES = 4  # a time this few frames too early is a wrong stamp, and no new clock
 
 # A frame is still when, against the last one kept, fewer than this many cells of a 192x108 grid changed by
 # this many grey levels. Averaging into cells hides sensor noise, and a nut on a belt still covers a few.
@@ -48,42 +42,83 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     for file in folder.with_suffix(*VIDEO_SUFFIXES):
         video, clip = Path(file), folder.name_of(file)
         last_kept = None
+        damage_s: list[float] = []
         try:
-            frames_folder = options.work_folder / "frames" / _fingerprint(video)
-            for time_s, pixels in options.reporter.track(read_frames(video, options.frames_per_second), clip):
+            stored_in = frames_folder(video, options)
+            frames = read_frames(video, options.frames_per_second or 1, damage_s)
+            for time_s, pixels in options.reporter.track(frames, clip):
                 grid = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), _GRID, interpolation=cv2.INTER_AREA)
                 changed = _CHANGED_CELLS if last_kept is None else (cv2.absdiff(grid, last_kept) > _CHANGE_LEVELS).sum()
                 if changed < _CHANGED_CELLS and not options.keep_still_frames:
                     still += 1
                     continue
                 last_kept = grid
-                ending = f"_{round(time_s * 1000):08d}ms.jpg"
-                path = frames_folder / (video.stem + ending)
-                if not path.exists():
-                    save_image(path, pixels)
-                name = clip.rpartition(".")[0] + ending
-                header = read_header(path)
-                sample = Sample(
-                    path, name, header.width, header.height, clip=clip, time_s=time_s, content=header.content
-                )
-                reading.entries.append(Entry(video.with_name(video.name + ending), None, sample))
+                reading.entries.append(frame_entry(video, clip, time_s, pixels, stored_in))
         except VideoError as error:
             reading.problems.append(Problem(video, None, str(error), rejected=True))
+        if damage_s and last_kept is not None:
+            message = f"{len(damage_s)} from {damage_s[0]:g} s on: damaged packets were skipped"
+            reading.problems.append(Problem(video, None, message))
     if still:
         reading.notes.append(f"Still frames skipped: {still} (--keep-still-frames takes them).")
     return reading
 
 
-def _fingerprint(video: Path) -> str:
-    with video.open("rb") as file:
-        return sha256(file.read(1 << 20)).hexdigest()[:16]
+def frames_folder(video: Path, options: ReadOptions) -> Path:
+    try:
+        with video.open("rb") as file:
+            return options.work_folder / "frames" / sha256(file.read(1 << 20)).hexdigest()[:16]
+    except OSError as error:
+        raise VideoError(f"the video cannot be opened ({error.strerror})") from error
 
 
-def read_frames(video: Path, per_second: float | None) -> Iterator[tuple[float, Pixels]]:
-    """The first frame of each 1/`per_second` of the clip, or else every frame, upright, with its time."""
+def frame_entry(video: Path, clip: str, time_s: float, pixels: Pixels, stored_in: Path) -> Entry:
+    """Saves the frame, unless an earlier import has."""
+    ending = f"_{round(time_s * 1000):08d}ms.jpg"
+    path = stored_in / (video.stem + ending)
+    if not path.exists():
+        save_image(path, pixels)
+    header = read_header(path)
+    name = clip.rpartition(".")[0] + ending
+    sample = Sample(path, name, header.width, header.height, clip=clip, time_s=time_s, content=header.content)
+    return Entry(video.with_name(video.name + ending), None, sample)
+
+
+class _Clock:
+    """Seconds from the first frame, which rise whatever the frames' time stamps do."""
+
+    def __init__(self, frame_s: float, is_joinable: bool) -> None:
+        self.frame_s = frame_s
+        self.longest_gap_s = max(_LONGEST_PAUSE_S, 10 * frame_s) if is_joinable else math.inf
+        self.time_s = -frame_s
+        self.has_restarted = False
+        self._offset_s: float | None = None
+
+    def tick(self, stamp_s: float | None) -> float:
+        expected_s = self.time_s + self.frame_s
+        if stamp_s is None:
+            self.time_s = expected_s
+            return round(self.time_s, 3)
+        if self._offset_s is None:
+            self._offset_s = expected_s - stamp_s
+        gap_s = stamp_s + self._offset_s - self.time_s
+        if not -_REORDERED_FRAMES * self.frame_s < gap_s < self.longest_gap_s:
+            self._offset_s, self.has_restarted = expected_s - stamp_s, True
+        self.time_s = max(stamp_s + self._offset_s, self.time_s + 1 / MAX_FRAMES_PER_SECOND)
+        return round(self.time_s, 3)
+
+
+def read_frames(
+    video: Path, per_second: float | None, damage_s: list[float] | None = None
+) -> Iterator[tuple[float, Pixels]]:
+    """The first frame of each 1/`per_second` of the clip, or else every frame, as a player shows it, with its time.
+
+    A damaged packet is skipped, and its time added to `damage_s`.
+    """
     import av  # a tenth of a second that the other formats need not pay
 
-    time_s, slot, per_second = 0.0, -1, per_second or 1000
+    damage_s = [] if damage_s is None else damage_s
+    time_s, last_slot = 0.0, -1
     try:
         with (
             video.open("rb") as file,
@@ -93,18 +128,31 @@ def read_frames(video: Path, per_second: float | None) -> Iterator[tuple[float, 
                 raise VideoError("the file holds no video")
             stream = container.streams.video[0]
             stream.codec_context.thread_type = "AUTO"
-            start_s = None
-            for index, frame in enumerate(container.decode(stream)):
-                clock_s = index / float(stream.average_rate or 25) if frame.time is None else frame.time
-                start_s = clock_s if start_s is None else start_s
-                time_s = round(clock_s - start_s, 3)
-                if math.floor(time_s * per_second + 1e-6) > slot:
-                    slot = math.floor(time_s * per_second + 1e-6)
-                    upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                    yield time_s, np.ascontiguousarray(upright, dtype=np.uint8)
+            clock = _Clock(1 / float(stream.guessed_rate or 25), container.format.name in _JOINABLE_FORMATS)
+            for packet in container.demux(stream):
+                try:
+                    frames = packet.decode()
+                except av.FFmpegError:
+                    damage_s.append(time_s)
+                    continue
+                for frame in frames:
+                    time_s = clock.tick(frame.time)
+                    slot = math.floor(time_s * (per_second or MAX_FRAMES_PER_SECOND) + 1e-6)
+                    if slot > last_slot:
+                        last_slot = slot
+                        yield time_s, _as_shown(frame, float(stream.sample_aspect_ratio or 1))
             declared_s = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0
-    except av.FFmpegError as error:
-        place = f"after {time_s:g} s; the frames before that were read" if slot >= 0 else "from its start"
+    except (av.FFmpegError, OSError) as error:
+        place = f"after {time_s:g} s; the frames before that were read" if last_slot >= 0 else "from its start"
         raise VideoError(f"the video cannot be read ({error.strerror}) {place}") from error
-    if time_s < declared_s - 2:
+    if last_slot < 0:
+        raise VideoError("no frame of the video can be read")
+    if time_s + clock.frame_s < declared_s - 2 and not clock.has_restarted:
         raise VideoError(f"the video is cut off after {time_s:g} of {declared_s:g} s; the frames before that were read")
+
+
+def _as_shown(frame: Any, pixel_aspect: float) -> Pixels:
+    """With square pixels, and upright."""
+    width = round(frame.width * pixel_aspect) if 1 / 8 <= pixel_aspect <= 8 else frame.width
+    pixels = frame.to_ndarray(format="rgb24", width=width, height=frame.height)
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), dtype=np.uint8)

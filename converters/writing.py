@@ -2,15 +2,20 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from mdata.core.errors import MdataError
 from mdata.core.files import read_record, write_record
-from mdata.core.images import encode_image, load_image, read_header
+from mdata.core.geometry import box_ring
+from mdata.core.images import Header, encode_image, load_image, read_header
+from mdata.core.masks import fill_outline
+from mdata.core.objects import Outline, Shape
 from mdata.core.parallel import map_threads
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample, checked_header
@@ -18,8 +23,13 @@ from mdata.core.sample import Sample, checked_header
 MANIFEST = ".mdata-export.json"
 DECIMALS_PX = 4
 _BATCH = 100
+_NEUTRAL_GREY = 114  # what YOLO trainers pad images with
 
-File = tuple[str, bytes | Sample]  # a path below the export, and its content or the image to put there
+# Trainers pass over files with these suffixes. The first three are JPEGs already.
+_WRITTEN_AS_JPEG = (".jfif", ".jpe", ".mpo", ".avif")
+
+Content = bytes | Sample | Callable[[], bytes]  # as it is, an image to copy or link, or made when it is written
+File = tuple[str, Content]  # with its path below the export
 
 
 class Item(NamedTuple):
@@ -29,7 +39,8 @@ class Item(NamedTuple):
 
     @property
     def image_name(self) -> str:
-        return self.stem + self.sample.path.suffix
+        suffix = self.sample.path.suffix
+        return self.stem + (".jpg" if suffix.lower() in _WRITTEN_AS_JPEG else suffix)
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,13 @@ class Export:
                     pass
             items.append(Item(sample, split, stem))
         return items
+
+    @property
+    def has_outlines(self) -> bool:
+        """Whether any is to be written."""
+        return not self.boxes_only and any(
+            sample.objects and any(sample.objects.outlines) for sample, _ in self.samples
+        )
 
 
 @dataclass(frozen=True)
@@ -77,7 +95,7 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
     write_record(out / MANIFEST, _Manifest(list(contents), finished=True))
 
 
-def write_files(out: Path, contents: Mapping[str, bytes | Sample], reporter: Reporter, *, link: bool = False) -> None:
+def write_files(out: Path, contents: Mapping[str, Content], reporter: Reporter, *, link: bool = False) -> None:
     """A kill can leave one half written, so the caller keeps a list of them."""
     prefix, by_folder = os.path.join(out, ""), defaultdict(list)
     for name in contents:
@@ -88,10 +106,10 @@ def write_files(out: Path, contents: Mapping[str, bytes | Sample], reporter: Rep
     def write(names: list[str]) -> None:
         for name in names:
             content = contents[name]
-            if link and isinstance(content, Sample):
+            if link and isinstance(content, Sample) and content.path.suffix.lower() != ".avif":
                 _link(content.path, prefix + name)
             else:
-                data = _upright_bytes(content) if isinstance(content, Sample) else content
+                data = bytes_of(content)
                 with open(prefix + name, "wb") as file:
                     file.write(data)
 
@@ -124,7 +142,33 @@ def _link(image: Path, target: str) -> None:
         os.symlink(image, target)
 
 
+def bytes_of(content: Content) -> bytes:
+    if isinstance(content, Sample):
+        return _upright_bytes(content)
+    return content if isinstance(content, bytes) else content()
+
+
 def _upright_bytes(sample: Sample) -> bytes:
     """The file as it is, unless EXIF turns it: many trainers ignore EXIF, and the labels are upright."""
-    image, header = sample.path, checked_header(sample)
-    return image.read_bytes() if header.orientation == 1 else encode_image(load_image(image), header.suffix)
+    header = checked_header(sample)
+    if header.orientation == 1 and header.suffix == _written_suffix(header):
+        return sample.path.read_bytes()
+    return encode_image(load_image(sample.path), _written_suffix(header))
+
+
+def _written_suffix(header: Header) -> str:
+    return ".jpg" if header.suffix in _WRITTEN_AS_JPEG else header.suffix
+
+
+def outline_or_box(shape: Shape, boxes_only: bool = False) -> Outline:
+    return (box_ring(shape.box_xyxy),) if boxes_only or not shape.outline else shape.outline
+
+
+def with_ignore_regions_painted(sample: Sample) -> bytes:
+    """The image for a format in which they would count as background. Objects that overlap them stay visible."""
+    header = checked_header(sample)
+    hidden = np.zeros((sample.height, sample.width), bool)
+    for shape in sorted(sample.objects or (), key=lambda shape: not shape.ignore):
+        fill_outline(hidden, outline_or_box(shape), shape.ignore)
+    pixels = np.where(hidden[..., None], np.uint8(_NEUTRAL_GREY), load_image(sample.path))
+    return encode_image(pixels, _written_suffix(header))

@@ -1,25 +1,36 @@
 """YOLO txt, with boxes or outlines, in the layouts of Ultralytics, darknet and labelImg."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from mdata.converters.folder import Folder, folder_of, stem_of, suffix_of, walk
+from mdata.converters import dota
+from mdata.converters.folder import Folder, walk
 from mdata.converters.intake import Intake, Labels
+from mdata.converters.paths import folder_of, stem_of, suffix_of
 from mdata.converters.reading import LabelError, Reading, ReadOptions, read_text
 from mdata.converters.repair import Place
-from mdata.converters.writing import Export, File
-from mdata.converters.yolo_layout import Description, is_class_file, label_folder, read_class_file, read_descriptions
+from mdata.converters.source_keys import keep
+from mdata.converters.writing import Export, File, outline_or_box, with_ignore_regions_painted
+from mdata.converters.yolo_layout import (
+    MAX_CLASSES,
+    Description,
+    is_class_file,
+    label_folder,
+    read_class_file,
+    read_descriptions,
+)
 from mdata.core.errors import MdataError
-from mdata.core.geometry import box_ring, from_region, join_rings, to_region
+from mdata.core.geometry import as_one_ring
 from mdata.core.images import read_header
-from mdata.core.objects import NO_OBJECTS, Shape
-from mdata.core.sample import Sample
+from mdata.core.objects import IGNORE_LABEL, NO_ATTRIBUTES, NO_OBJECTS, Shape
+from mdata.core.sample import Mark, Sample
 
+SIGNATURE = r"^\s*\d+(\.0*)?([ \t]+-?[01]?[.,]\d\S*|[ \t]+[01]\b){4}"
 _SLACK = 0.5  # how far outside 0..1 a value may lie and still be a share of the image
 _LABEL_ROW = re.compile(rb"\W*\d[\d.]*([ \t]+[-+\d.,eE]+){4}")
 
@@ -29,13 +40,14 @@ ClassList = Mapping[int, str] | None  # None names the classes by their numbers
 def read(folder: Folder, options: ReadOptions) -> Reading:
     intake = Intake(folder, options)
     descriptions = read_descriptions(folder, options.encoding, intake.notes)
-    splits = {image: tags for description in descriptions for image, tags in description.splits.items()}
+    splits = _splits(descriptions, folder)
     _widen(folder, splits)
     class_lists = _ClassLists(folder, descriptions, options.encoding)
     lists = {file for description in descriptions for file in description.lists}
     conventional = {(label_folder(folder_of(image)), stem_of(image)): image for image in folder.images}
     unambiguous = len(conventional) == len(folder.images)
     labelled_folders = set()
+    numbered: set[str] = set()  # the classes that no file names
     for file in options.reporter.track(folder.with_suffix(".txt"), "Reading YOLO"):
         with intake.reading(file):
             image = conventional.get((folder_of(file), stem_of(file))) if unambiguous else None
@@ -46,16 +58,42 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
                 labelled_folders.add(folder_of(image))
                 header = read_header(Path(image))
                 text = read_text(Path(file), options.encoding)
-                labels = read_rows(text, class_lists.of(file, image), header.width, header.height)
+                if not dota.SIGNATURE.match(text):
+                    classes, keypoint_shape = class_lists.of(file, image), _keypoint_shape(descriptions, image)
+                    labels = read_rows(text, classes, header.width, header.height, keypoint_shape=keypoint_shape)
+                    numbered.update(shape.label for shape in labels.shapes if classes is None)
+                elif intake.has(image) and folder_of(file).endswith("_original"):
+                    continue  # Ultralytics keeps DOTA's rows there when it has converted them
+                else:
+                    labels = dota.read_rows(text)
                 intake.add(file, image, labels, header, splits.get(image, ()))
             elif _holds_labels(file):
                 raise LabelError("no image of this name is beside it, nor in a folder nearby")
     if not labelled_folders and not descriptions and not intake.problems:
         return Reading([])
     _add_images_without_labels(intake, splits, labelled_folders)
-    if None in class_lists.used.values():
+    declared = [name for classes in class_lists.used.values() if classes for name in _in_order(classes)]
+    if numbered:
         intake.notes.append("No file names the classes, so they are named by number. See `mdata classes rename`.")
-    return intake.finish(name for classes in class_lists.used.values() if classes for name in classes.values())
+        last_declared = max((description.class_count for description in descriptions), default=0) - 1
+        declared += map(str, range(max(last_declared, *map(int, numbered)) + 1))
+    return intake.finish(declared)
+
+
+def _in_order(classes: Mapping[int, str]) -> Iterable[str]:
+    """With a name for each gap, so that an export gives every class the id that it came with."""
+    return (classes.get(number, str(number)) for number in range(max(classes) + 1))
+
+
+def _splits(descriptions: list[Description], folder: Folder) -> dict[str, tuple[str, ...]]:
+    """The tags of each listed photo. Of two descriptions of one set, such as those of two folds, the last counts."""
+    listed = (entry for description in descriptions for entry in description.splits.items())
+    return {image: tags for image, tags in listed if image not in folder.not_photos}
+
+
+def _keypoint_shape(descriptions: list[Description], image: str) -> tuple[int, int] | None:
+    listing = [description for description in descriptions if image in description.splits] or descriptions
+    return next((description.keypoint_shape for description in listing if description.keypoint_shape), None)
 
 
 def _add_images_without_labels(
@@ -86,13 +124,13 @@ def _widen(folder: Folder, splits: Mapping[str, object]) -> None:
     if outside:
         stems = {*map(stem_of, images)}
         texts = [file for place in outside for file in walk(place) if suffix_of(file) == ".txt"]
-        folder.files = list(dict.fromkeys([*folder.files, *images, *(f for f in texts if stem_of(f) in stems)]))
-        folder.images = images
+        folder.extend([text for text in texts if stem_of(text) in stems], images)
 
 
 def _holds_labels(file: str) -> bool:
     with open(file, "rb") as stream:
-        return bool(_LABEL_ROW.match(stream.read(200)))
+        beginning = stream.read(200)
+    return bool(_LABEL_ROW.match(beginning)) or beginning.startswith(b"imagesource:")
 
 
 class _ClassLists:
@@ -103,18 +141,20 @@ class _ClassLists:
         self.named = [description for description in descriptions if description.classes is not None]
         self.read = cache(partial(read_class_file, encoding=encoding))
         self.class_files = [Path(file) for file in folder.files if is_class_file(file)]
-        self.used: dict[object, ClassList] = {d.file: d.classes for d in self.named}
+        self.used: dict[object, ClassList] = {description.file: description.classes for description in self.named}
 
     def of(self, label_file: str, image: str) -> ClassList:
         key = (folder_of(label_file), *(image in description.splits for description in self.named))
         if key not in self.used:
-            listing = {d.file: d.classes for d in self.named if image in d.splits}
+            listing = {named.file: named.classes for named in self.named if image in named.splits}
             self.used[key] = _agreed(listing or self._nearest(Path(label_file).parent))
         return self.used[key]
 
     def _nearest(self, labels: Path) -> dict[Path, ClassList]:
         for place in (labels, *labels.parents):
-            here: dict[Path, ClassList] = {d.file: d.classes for d in self.named if d.file.parent == place}
+            here: dict[Path, ClassList] = {
+                named.file: named.classes for named in self.named if named.file.parent == place
+            }
             if here := here or {file: self.read(file) for file in self.class_files if file.parent == place}:
                 return here
         anywhere: dict[Path, ClassList] = {description.file: description.classes for description in self.named}
@@ -130,64 +170,120 @@ def _agreed(class_lists: Mapping[Path, ClassList]) -> ClassList:
     return first
 
 
-def read_rows(text: str, classes: ClassList, width: int, height: int, *, scored: bool = False) -> Labels:
+def read_rows(
+    text: str,
+    classes: ClassList,
+    width: int,
+    height: int,
+    *,
+    scored: bool = False,
+    keypoint_shape: tuple[int, int] | None = None,
+) -> Labels:
     """A box may end in a confidence. An outline may only where it is `scored`: else a number is missing."""
     labels = Labels()
-    for line, row in enumerate(text.replace(",", ".").splitlines(), 1):
-        if not (fields := row.split()):
+    rows = [row.split() for row in text.replace(",", ".").splitlines()]
+    is_tracked = not keypoint_shape and _ends_in_track_ids(rows, scored)
+    for line, fields in enumerate(rows, 1):
+        if not fields:
             continue
         try:
             number, *values = map(float, fields)
         except ValueError as error:
             written = text.splitlines()[line - 1].strip()[:60]
             raise LabelError(f"expected numbers with spaces between them, found {written!r}", line) from error
-        score = values.pop() if len(values) == 5 or (scored and len(values) % 2) else None
-        if len(values) != 4 and (len(values) < 6 or len(values) % 2):
-            raise LabelError(f"{len(fields)} fields; a row is `class cx cy w h` or `class x1 y1 x2 y2 x3 y3 ...`", line)
-        if not (number >= 0 and number.is_integer()):
-            raise LabelError(f"the class {fields[0]} is not a whole number from 0", line)
-        label = str(int(number)) if classes is None else classes.get(int(number))
-        if label is None:
-            raise LabelError(
-                f"the class {fields[0]} is unknown: the class list has {len(classes or ())} names, from 0",
-                line,
-            )
-        for value in values:
-            if not -_SLACK <= value <= 1 + _SLACK:
-                cause = "is not a number" if value != value else "is far outside 0..1; are these pixel coordinates?"
-                raise LabelError(f"{value:g} {cause}", line)
-        labels.add(_shape(label, values, score, (width, height), line), Place(line))
+        try:
+            label = _label(number, classes)
+            attributes = NO_ATTRIBUTES
+            if keypoint_shape and len(values) > 5:
+                labels.marks += _keypoints(label, values[4:], keypoint_shape, (width, height))
+                del values[4:]
+            elif is_tracked or (len(values) == 5 and not scored and _is_track_id(fields[-1])):
+                attributes = keep("yolo", {"track_id": int(values.pop())})
+            score = values.pop() if len(values) == 5 or (scored and len(values) % 2) else None
+            _check(values, score, len(fields))
+        except LabelError as error:
+            raise LabelError(str(error), line) from error
+        ignore = label == IGNORE_LABEL
+        if len(values) > 4:
+            outline = (np.reshape(values, (-1, 2)) * (width, height),)
+            labels.add(Shape(label, (), outline, ignore, score, "", attributes), Place(line))
+        else:
+            x, y, w, h = values
+            box = (x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height
+            labels.add(Shape(label, box, (), ignore, score, "", attributes), Place(line))
     return labels
 
 
-def _shape(label: str, values: list[float], score: float | None, size: tuple[int, int], line: int) -> Shape:
+def _is_track_id(field: str) -> bool:
+    """A whole number that is not written as a confidence is. -1 is an object that has no track."""
+    return bool(re.fullmatch(r"-1|\d{1,9}|([2-9]|[1-9]\d{1,8})\.0*", field, re.ASCII))
+
+
+def _ends_in_track_ids(rows: list[list[str]], scored: bool) -> bool:
+    """Whether a tracker wrote the file: it puts the id last in every row, after any confidence."""
+    if not all(len(fields) > 5 and _is_track_id(fields[-1]) for fields in rows if fields):
+        return False
+    lengths = {len(fields) for fields in rows if fields}
+    last_values = {float(fields[-1]) for fields in rows if fields}
+    if max(last_values, default=0) > 1:  # which is neither a coordinate nor a confidence
+        return scored or all(length == 7 or length % 2 == 0 for length in lengths)
+    return lengths == {7} and last_values == {1}
+
+
+def _label(number: float, classes: ClassList) -> str:
+    if not (0 <= number < MAX_CLASSES and number.is_integer()):
+        raise LabelError(f"the class {number:g} is not a whole number from 0 to {MAX_CLASSES - 1:,}")
+    if classes is None:
+        return str(int(number))
+    if (label := classes.get(int(number))) is None:
+        raise LabelError(f"the class {number:g} is unknown: the class list has {len(classes)} names, from 0")
+    return label
+
+
+def _check(values: list[float], score: float | None, field_count: int) -> None:
+    if len(values) != 4 and (len(values) < 6 or len(values) % 2):
+        raise LabelError(
+            f"{field_count} fields; a row is `class cx cy w h` or `class x1 y1 x2 y2 x3 y3 ...`, "
+            "and keypoints need `kpt_shape` in data.yaml"
+        )
+    for value in values:
+        if not -_SLACK <= value <= 1 + _SLACK:
+            cause = "is not a number" if value != value else "is far outside 0..1; are these pixel coordinates?"
+            raise LabelError(f"{value:g} {cause}")
     if score is not None and not 0 <= score <= 1:
-        raise LabelError(f"the last field, {score:g}, is no confidence from 0 to 1", line)
-    if len(values) > 4:
-        return Shape(label, outline=(np.reshape(values, (-1, 2)) * size,), score=score)
-    (x, y, w, h), (width, height) = values, size
-    if w < 0 or h < 0:
-        raise LabelError("the width or height is negative", line)
-    return Shape(
-        label, ((x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height), score=score
-    )
+        raise LabelError(f"the last field, {score:g}, is neither a confidence from 0 to 1 nor a track id")
+
+
+def _keypoints(label: str, values: list[float], shape: tuple[int, int], size: tuple[int, int]) -> list[Mark]:
+    """A mark of those that are labelled: the others have 0 for their visibility, or for both coordinates."""
+    if len(values) != shape[0] * shape[1]:
+        raise LabelError(f"{len(values)} numbers follow the box, and `kpt_shape` asks for {shape[0] * shape[1]}")
+    keypoints = np.reshape(values, shape)
+    labelled = keypoints[keypoints[:, 2] > 0 if shape[1] == 3 else (keypoints > 0).any(axis=1), :2]
+    if not (abs(labelled - 0.5) <= 0.5 + _SLACK).all():
+        raise LabelError("a keypoint is far outside 0..1; are these pixel coordinates?")
+    return [Mark(label, "points", labelled * size)] if len(labelled) else []
 
 
 def write(export: Export) -> Iterator[File]:
     numbers = {name: number for number, name in enumerate(export.classes)}
-    labelled = [item.sample.objects for item in export.items if item.sample.objects]
-    outlines = not export.boxes_only and any(any(objects.outlines) for objects in labelled)
+    outlines, painted = export.has_outlines, 0
     for item in export.items:
-        split = item.split or "train"
-        yield f"images/{split}/{item.image_name}", item.sample
-        yield f"labels/{split}/{item.stem}.txt", "".join(_rows(item.sample, numbers, outlines)).encode()
-    splits = {"train", "val"} | {item.split for item in export.items if item.split}
-    if not any(item.split == "val" for item in export.items):
-        yield "images/val/.keep", b""  # trainers insist on this folder, and naming train there would leak
-        export.notes.append("There is no val split. `--fold N` writes train and val sets that do not leak.")
-    if ignored := sum(objects.ignore.any() and int(objects.ignore.sum()) for objects in labelled):
-        export.notes.append(f"YOLO has no ignore regions; left out: {ignored}.")
-    lines = [f"{split}: images/{split}" for split in sorted(splits)] + [f"nc: {len(numbers)}", "names:"]
+        sample, split = item.sample, item.split or "train"
+        has_ignore_regions = sample.objects is not None and bool(sample.objects.ignore.any())
+        painted += has_ignore_regions
+        image = partial(with_ignore_regions_painted, sample) if has_ignore_regions else sample
+        yield f"images/{split}/{item.image_name}", image
+        yield f"labels/{split}/{item.stem}.txt", "".join(_rows(sample, numbers, outlines)).encode()
+    if painted:
+        export.notes.append(f"YOLO has no ignore regions, so they are painted grey. Images with any: {painted:,}.")
+    splits = sorted({item.split or "train" for item in export.items})
+    lines = [f"{split}: images/{split}" for split in splits]
+    if "val" not in splits:  # naming train there, as trainers would like, would leak
+        advice = "There is no val split, which trainers ask for. Run `mdata split` first, or give `--fold N`."
+        export.notes.append(advice)
+        lines.append(f"# {advice}")
+    lines += [f"nc: {len(numbers)}", "names:"]
     lines += [f"  {number}: {msgspec.json.encode(name).decode()}" for name, number in numbers.items()]
     yield "data.yaml", "\n".join([*lines, ""]).encode()
 
@@ -198,10 +294,7 @@ def _rows(sample: Sample, numbers: Mapping[str, int], outlines: bool) -> Iterato
         if shape.ignore:
             continue
         if outlines:
-            parts = shape.outline or (box_ring(shape.box_xyxy),)
-            # Through a region, parts that overlap become one and all run the same way round.
-            ring = parts[0] if len(parts) == 1 else join_rings(from_region(to_region(parts)))
-            values = (ring / (width, height)).ravel().tolist()
+            values = (as_one_ring(outline_or_box(shape)) / (width, height)).ravel().tolist()
         else:
             x0, y0, x1, y1 = shape.box_xyxy
             values = [(x0 + x1) / 2 / width, (y0 + y1) / 2 / height, (x1 - x0) / width, (y1 - y0) / height]

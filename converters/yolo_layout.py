@@ -10,10 +10,13 @@ from typing import Any
 
 import yaml
 
-from mdata.converters.folder import IMAGE_FOLDERS, Folder, folder_of, split_named, suffix_of, walk
+from mdata.converters.folder import Folder, walk
+from mdata.converters.paths import IMAGE_FOLDERS, folder_of, split_named, suffix_of
 from mdata.converters.reading import LabelError, class_name, read_text
 from mdata.core.images import IMAGE_SUFFIXES
 
+MAX_CLASSES = 10_000
+_MAX_YAML_BYTES = 1 << 20
 _NO_CLASSES = "Nothing was read, since the classes depend on this file"
 _CLASS_FILE = re.compile(r"(_?classes|predefined_classes|labels?|names)(\.txt){1,2}|.*\.(names|labels)", re.IGNORECASE)
 
@@ -26,6 +29,8 @@ class Description:
     classes: Mapping[int, str] | None
     splits: dict[str, tuple[str, ...]] = field(default_factory=dict)  # image -> its split tags
     lists: set[str] = field(default_factory=set)  # the txt files that list images
+    keypoint_shape: tuple[int, int] | None = None  # how many follow each box, and how many numbers each has
+    class_count: int = 0  # where no names are given
 
 
 def is_class_file(file: str) -> bool:
@@ -60,13 +65,13 @@ def read_descriptions(folder: Folder, encoding: str, notes: list[str]) -> list[D
             except LabelError as error:
                 raise error.fatal(file, _NO_CLASSES) from error
             within = os.path.join(folder.root, "")
-            own = {
+            listed = {
                 image: tags
                 for image, tags in (above.splits if above else {}).items()
                 if image.startswith(within) or (label_folder(folder_of(image)) + os.sep).startswith(within)
             }
-            if above and own:
-                return [replace(above, splits={} if folder.is_file else own)]
+            if above and listed:
+                return [replace(above, splits={} if folder.is_file else listed)]
     return found
 
 
@@ -84,7 +89,7 @@ def read_class_file(file: Path, encoding: str) -> dict[int, str]:
 
 
 def _describe(file: Path, folder: Folder, encoding: str, notes: list[str]) -> Description | None:
-    text = read_text(file, encoding)
+    text = read_text(file, encoding, _MAX_YAML_BYTES)
     is_darknet = file.suffix.lower() == ".data"
     raw = dict(re.findall(r"^\s*(\w+)\s*=\s*(.*?)\s*$", text, re.MULTILINE)) if is_darknet else _yaml(text)
     settings = {str(key).strip().lower(): value for key, value in raw.items()}
@@ -94,16 +99,18 @@ def _describe(file: Path, folder: Folder, encoding: str, notes: list[str]) -> De
             raise LabelError("it has no `names` key; check its colons and indentation")
         return None
     bases = _bases(file, folder, settings.get("path"))
-    names = settings.get("names")
+    names, class_count = settings.get("names"), _count(settings.get("nc") or settings.get("classes"))
     if is_darknet and names:
         names_file = _locate(names, bases)
         description = Description(file, read_class_file(names_file, encoding) if names_file else None)
     else:
-        description = Description(file, _classes(names, settings.get("nc")))
+        description = Description(file, _classes(names, class_count))
+    description.class_count = class_count or 0
+    description.keypoint_shape = _keypoint_shape(settings.get("kpt_shape"))
     for key, value in splits.items():
-        for written in value if isinstance(value, list) else [value]:
-            if location := _locate(str(written), bases):
-                for image in _images(location, bases, encoding, description):
+        for written in _paths(key, value):
+            if location := _locate(written, bases):
+                for image in _images(location, bases, encoding, description, notes):
                     known = description.splits.get(image, ())
                     description.splits[image] = tuple(dict.fromkeys(known + split_named([key])))
             else:
@@ -122,16 +129,40 @@ def _yaml(text: str) -> dict[Any, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def _classes(names: Any, count: Any) -> dict[int, str] | None:
+def _paths(key: str, value: Any) -> list[str]:
+    """No value is turned into text unchecked: through aliases, a short file can hold a billion entries."""
+    paths = value if isinstance(value, list) else [value]
+    if not all(isinstance(path, str) for path in paths):
+        raise LabelError(f"`{key}` must be a path or a list of paths")
+    return list(dict.fromkeys(paths))
+
+
+def _count(value: Any) -> int | None:
+    if not (isinstance(value, str) and value.isdecimal()):
+        return None
+    if len(value) > 9 or int(value) > MAX_CLASSES:
+        raise LabelError(f"{value[:20]} is too large: there may be {MAX_CLASSES:,} classes or keypoints")
+    return int(value)
+
+
+def _keypoint_shape(value: Any) -> tuple[int, int] | None:
+    if not value:
+        return None
+    if not (isinstance(value, list) and len(value) == 2 and _count(value[0]) and value[1] in ("2", "3")):
+        raise LabelError("`kpt_shape` must be the number of keypoints and 2 or 3, such as [17, 3]")
+    return int(value[0]), int(value[1])
+
+
+def _classes(names: Any, count: int | None) -> dict[int, str] | None:
     if names is None:
         return None
-    if isinstance(names, dict) and all(str(key).isdecimal() for key in names):
+    if isinstance(names, dict) and all(_count(key) is not None for key in names):
         classes = {int(key): class_name(name) for key, name in names.items()}
     elif isinstance(names, list):
         classes = dict(enumerate(map(class_name, names)))
     else:
         raise LabelError("`names` must be a list such as [bolt, nut], or lines such as `0: bolt`")
-    if str(count).isdecimal() and int(count) != len(classes):
+    if count is not None and count != len(classes):
         raise LabelError(f"`nc` is {count}, but `names` has {len(classes)} entries")
     return dict(sorted(classes.items()))
 
@@ -157,11 +188,18 @@ def _locate(written: str, bases: list[Path]) -> Path | None:
     return next((Path(candidate) for candidate in candidates if os.path.exists(candidate)), None)
 
 
-def _images(location: Path, bases: list[Path], encoding: str, description: Description) -> Iterator[str]:
+def _images(
+    location: Path, bases: list[Path], encoding: str, description: Description, notes: list[str]
+) -> Iterator[str]:
     if location.is_dir():
         yield from (file for file in walk(str(location)) if suffix_of(file) in IMAGE_SUFFIXES)
         return
     description.lists.add(str(location))
-    for line in read_text(location, encoding).splitlines():
-        if line.strip() and (image := _locate(line, [location.parent, *bases])):
+    missing = []
+    for line in filter(str.strip, read_text(location, encoding).splitlines()):
+        if image := _locate(line, [location.parent, *bases]):
             yield str(image)
+        else:
+            missing.append(line.strip())
+    if missing:
+        notes.append(f"Images that {location.name} lists and that are not there: {len(missing)}, such as {missing[0]}.")

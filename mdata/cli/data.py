@@ -14,7 +14,7 @@ from mdata.core.errors import UsageError
 
 def import_(
     format: Annotated[
-        Literal["labelme", "yolo", "coco", "voc", "images", "video"], Argument(help="What the files are.")
+        Literal["labelme", "yolo", "coco", "voc", "dota", "images", "video"], Argument(help="What the files are.")
     ],
     path: Annotated[Path, Argument(help="A folder, or one file such as a data.yaml or a video.")],
     encoding: Annotated[str, Option(help="Of the label files, such as gb18030 or cp1252.")] = "utf-8-sig",
@@ -23,7 +23,8 @@ def import_(
     missing_labels: Annotated[
         Literal["empty", "unlabelled"] | None, Option(help="YOLO: what an image with no txt file is.")
     ] = None,
-    fps: Annotated[float, Option(help="Video: frames to take each second.")] = 1.0,
+    empty: Annotated[bool, Option("--empty", help="Images: they show no object, and train as background.")] = False,
+    fps: Annotated[float | None, Option(help="Video: frames to take each second.", show_default="1")] = None,
     keep_still_frames: Annotated[bool, Option("--keep-still-frames", help="Video: also where nothing moved.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -35,6 +36,7 @@ def import_(
         prefer=prefer,
         strip_numbers=strip_numbers,
         missing_labels=missing_labels,
+        empty=empty,
         frames_per_second=fps,
         keep_still_frames=keep_still_frames,
     )

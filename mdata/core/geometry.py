@@ -11,11 +11,25 @@ from numpy.typing import NDArray
 from mdata.core.objects import Flags, Floats, Objects, Outline, Ring
 
 MIN_AREA_PX2 = 1e-6  # below this, a piece is rounding noise
+_FEW_PARTS = 100  # up to here, comparing every pair of boxes is quicker than a union
+_ELLIPSE_RADIANS = np.linspace(0, 2 * np.pi, 64, endpoint=False)
 
 
 def box_ring(box_xyxy: Sequence[float]) -> Ring:
     x0, y0, x1, y1 = box_xyxy
     return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], dtype=float)
+
+
+def ellipse_ring(centre_xy: Sequence[float] | Floats, radii_xy: Sequence[float]) -> Ring:
+    return np.column_stack([np.cos(_ELLIPSE_RADIANS), np.sin(_ELLIPSE_RADIANS)]) * radii_xy + centre_xy
+
+
+def rotated_ring(ring: Ring, degrees: float, pivot_xy: Sequence[float] | None = None) -> Ring:
+    """Turned clockwise, as the image is shown, about the pivot or else about the mean of its points."""
+    with np.errstate(all="ignore"):  # a file's infinite coordinate becomes NaN, which the caller refuses
+        pivot = ring.mean(axis=0) if pivot_xy is None else np.array(pivot_xy)
+        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        return ((ring - pivot) @ np.array([[cos, sin], [-sin, cos]]) + pivot).round(9)
 
 
 def box_areas(boxes_xyxy: Floats) -> Floats:
@@ -105,8 +119,24 @@ def from_region(region: Any) -> Outline:
 
 
 def outline_iou(first: Outline, second: Outline) -> float:
-    own, other = to_region(first), to_region(second)
-    return float(own.intersection(other).area / max(own.union(other).area, MIN_AREA_PX2))
+    first_region, second_region = to_region(first), to_region(second)
+    shared_px2 = first_region.intersection(second_region).area
+    return float(shared_px2 / max(first_region.union(second_region).area, MIN_AREA_PX2))
+
+
+def without_overlaps(outline: Outline) -> Outline:
+    """Parts that overlap become one, so that no area counts twice. Else `outline` itself."""
+    boxes = np.array([(*ring.min(axis=0), *ring.max(axis=0)) for ring in outline])
+    if len(outline) <= _FEW_PARTS and not np.triu(shared_areas(boxes[:, None], boxes[None]), 1).any():
+        return outline
+    region = to_region(outline)
+    parts_px2 = ring_areas(np.concatenate(outline), [len(ring) for ring in outline]).sum()
+    return from_region(region) if parts_px2 - region.area > 1e-6 * parts_px2 else outline
+
+
+def as_one_ring(outline: Outline) -> Ring:
+    """For formats that give an object one polygon. Through a region, all parts run the same way round."""
+    return outline[0] if len(outline) == 1 else join_rings(from_region(to_region(outline)))
 
 
 def cross_themselves(objects: Objects) -> Flags:

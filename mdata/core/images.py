@@ -20,13 +20,23 @@ from mdata.core.objects import Floats
 
 Pixels = NDArray[np.uint8]
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"}
+)
 MAX_PIXELS = 170_000_000
 MAX_SIDE_PX = 200_000
 JPEG_QUALITY = 92
 
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
-_SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "BMP": ".bmp", "WEBP": ".webp", "TIFF": ".tif"}
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF")
+_SUFFIXES = {
+    "JPEG": ".jpg",
+    "AVIF": ".avif",
+    "MPO": ".jpg",
+    "PNG": ".png",
+    "BMP": ".bmp",
+    "WEBP": ".webp",
+    "TIFF": ".tif",
+}
 _ENDINGS = {".jpg": JPEG_END, ".png": b"IEND\xaeB`\x82"}
 _REDUCED = {
     1: 0,
@@ -34,6 +44,8 @@ _REDUCED = {
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
+_SENSOR_BITS = (1, 8, 10, 12, 14, 16)
+_HOT_PIXEL_SHARE = 0.001
 _TOO_LARGE = (
     f"the image has more than {MAX_PIXELS // 10**6} megapixels or {MAX_SIDE_PX:,} pixels a side; cut it into tiles"
 )
@@ -108,20 +120,40 @@ def load_image(path: Path, longest_side: int | None = None) -> Pixels:
     return load_with_header(path, longest_side)[0]
 
 
-def load_with_header(path: Path, longest_side: int | None = None) -> tuple[Pixels, Header]:
-    with _opened(path) as (file, image):
+def load_with_header(path: Path, longest_side: int | None = None, data: bytes | None = None) -> tuple[Pixels, Header]:
+    with _opened(path, data) as (file, image):
         header = _header(image)
         shrink = max(1, max(image.size) / longest_side) if longest_side else 1
         if header.suffix == ".jpg" and image.mode != "CMYK":
             file.seek(0)
             pixels = _decode_jpeg(file.read(), shrink)
         else:
-            pixels = _to_rgb(image)
+            pixels = _to_rgb(file, image)
+    return _resized(_upright(pixels, header), header.width / shrink, header.height / shrink), header
+
+
+def load_values(path: Path) -> tuple[NDArray, Pixels | None]:
+    """A mask's numbers as they are stored, upright: (rows, columns), or with RGB or RGBA behind. And any palette."""
+    with _opened(path) as (_, image):
+        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
+            raise ImageError(path, "the mask has several pages; save one mask for each photo")
+        header = _header(image)
+        palette = None
+        if image.mode == "P":
+            colours = (image.getpalette() or []) + [0] * 768
+            palette = np.array(colours[:768], np.uint8).reshape(-1, 3)
+        elif image.mode == "1":
+            image = image.convert("L")
+        elif len(image.getbands()) > 1 and image.mode != "RGB":
+            image = image.convert("RGBA")
+        return _upright(np.asarray(image), header), palette
+
+
+def _upright(pixels: NDArray, header: Header) -> NDArray:
     swap, mirror_x, mirror_y = _UPRIGHT[header.orientation]
     if swap:
         pixels = cv2.transpose(pixels)
-    pixels = pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
-    return _resized(pixels, header.width / shrink, header.height / shrink), header
+    return pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
 
 
 def shrunk(pixels: Pixels, longest_side: int) -> Pixels:
@@ -159,8 +191,8 @@ def _opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, I
     except Image.DecompressionBombError as error:
         raise ImageError(path, _TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        raise ImageError(path, "the image is damaged, or not a JPEG, PNG, BMP, WebP or TIFF") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:  # all of which Pillow raises for damage
+        raise ImageError(path, "the image is damaged, or not a JPEG, PNG, BMP, WebP, TIFF or AVIF") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:  # all of which Pillow raises for damage
         raise ImageError(path, f"the image cannot be read ({error})") from error
 
 
@@ -182,10 +214,20 @@ def _decode_jpeg(data: bytes, shrink: float) -> NDArray:
     return pixels
 
 
-def _to_rgb(image: Image.Image) -> NDArray:
-    if not image.mode.startswith(("I", "F")):
-        return np.array(image.convert("RGBA" if image.mode == "P" else "RGB"))[..., :3]
-    # A 16-bit file often holds a 10 or 12-bit sensor's values, which its high byte would show as black.
-    deep = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
-    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if deep.max() < 2**bits), deep.max())
-    return cv2.cvtColor(cv2.convertScaleAbs(deep, alpha=255 / float(white)), cv2.COLOR_GRAY2RGB)
+def _to_rgb(file: BinaryIO, image: Image.Image) -> NDArray:
+    if image.mode.startswith(("I", "F")):
+        return cv2.cvtColor(_to_8_bits(np.asarray(image)), cv2.COLOR_GRAY2RGB)
+    if image.format in ("PNG", "TIFF") and ";16" in str(getattr(image, "tile", "")):
+        file.seek(0)  # of deep colour, Pillow keeps only the high byte
+        deep = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+        if deep is not None and deep.ndim == 3:
+            return _to_8_bits(deep[..., 2::-1])
+    return np.array(image.convert("RGBA" if image.mode == "P" else "RGB"))[..., :3]
+
+
+def _to_8_bits(values: NDArray) -> NDArray:
+    """A 16-bit file often holds a 10 or 12-bit sensor's values, which its high byte would show as black."""
+    deep = np.nan_to_num(values.astype(np.float32)).clip(min=0)
+    hot_pixels = _HOT_PIXEL_SHARE * deep.size
+    whites = (2**bits - 1 for bits in _SENSOR_BITS if np.count_nonzero(deep >= 2**bits) <= hot_pixels)
+    return cv2.convertScaleAbs(deep, alpha=255 / float(next(whites, deep.max())))

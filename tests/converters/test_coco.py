@@ -15,7 +15,7 @@ def write_coco(file, annotations, categories=None, names=("a.jpg",)):
     write_text(file, json.dumps({"images": images, "annotations": annotations, "categories": categories}))
 
 
-def test_files_with_colliding_ids_are_read_by_their_own_tables(tmp_path):
+def test_files_with_colliding_ids_are_read_each_by_its_tables(tmp_path):
     write_coco(tmp_path / "annotations/instances_train2017.json", [{}], names=["../images/a.jpg"])
     write_coco(tmp_path / "annotations/valid.json", [{}], [{"id": 1, "name": "nut"}], ["D:\\old\\b.jpg", "c.jpg"])
     for name in "abcd":
@@ -80,3 +80,58 @@ def test_a_cut_off_file_brings_in_none_of_its_images(tmp_path):
     write_text(tmp_path / "x.json", '{"images": [\n{"id": 1,')
     reading = read("coco", tmp_path)
     assert (reading.entries, rejections(reading)[0][:2]) == ([], ("x.json", 2))
+
+
+RUNS = {"size": [80, 100], "counts": [85, 5, 75, 5, 7830]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "box", "ignore"),
+    [
+        ({"segmentation": RUNS, "iscrowd": 1, "attributes": {"occluded": False}}, [1, 5, 3, 10], False),
+        ({"segmentation": RUNS, "iscrowd": 1, "attributes": {"occluded": False, "crowd": True}}, [1, 5, 3, 10], True),
+        ({"bbox": [10, 35, 60, 10], "attributes": {"occluded": False, "rotation": 90}}, [35, 10, 45, 70], False),
+        ({"bbox": [30, 40, -20, -10]}, [10, 30, 30, 40], False),
+        ({"ignore": 1}, [1, 2, 4, 6], True),
+    ],
+)
+def test_what_the_tools_mean(project, tmp_path, keys, box, ignore):
+    write_image(tmp_path / "set/a.jpg"), write_coco(tmp_path / "set/x.json", [keys])
+    project.import_("coco", tmp_path / "set")
+    project.export("coco", tmp_path / "out", boxes=True)
+    for folder in ("set", "out"):
+        (found,) = only(read("coco", tmp_path / folder)).objects
+        assert (found.box_xyxy, found.ignore) == (pytest.approx(box), ignore)
+
+
+def test_the_other_files_of_a_set_do_not_contradict_its_instances(tmp_path):
+    write_image(tmp_path / "a.jpg")
+    write_coco(tmp_path / "instances_val.json", [{}, {"bbox": [20, 20, 9, 9]}])
+    write_coco(tmp_path / "person_keypoints_val.json", [{"keypoints": [2, 3, 2]}, {"bbox": [40, 40, 9, 9]}])
+    write_coco(tmp_path / "captions_val.json", [{"caption": "a rock"}])
+    write_coco(tmp_path / "panoptic_val.json", [{"segments_info": []}])
+    write_coco(tmp_path / "image_info_val.json", [])
+    assert only(read("coco", tmp_path)).objects.boxes_xyxy[:, 0].tolist() == [1, 20, 40]
+
+
+@pytest.mark.parametrize(
+    ("file_name", "image"),
+    [
+        ("../../label-studio/media/upload/3/0a1b2c3d-belt_1.jpg", "belt (1).jpg"),
+        ("images\\3/0a1b2c3d-a.jpg", "images/0a1b2c3d-a.jpg"),
+        ("/data/local-files/?d=mine%5Cday%201%5C%E7%85%A4.jpg", "day 1/煤.jpg"),
+        ("s3://bucket/a.jpg?signature=x.y/z", "images/0a1b2c3d__a.jpg"),
+    ],
+)
+def test_label_studios_file_names(tmp_path, file_name, image):
+    write_coco(tmp_path / "result.json", [{}], names=[file_name]), write_image(tmp_path / image)
+    assert only(read("coco", tmp_path)).name == image
+
+
+def test_a_mask_of_noise_is_refused(tmp_path):
+    noise = np.asfortranarray(np.random.default_rng(0).random((1400, 1400)) < 0.5, np.uint8)
+    write_image(tmp_path / "a.png", noise)
+    write_coco(
+        tmp_path / "x.json", [{"segmentation": {"size": [1400] * 2, "counts": rle.encode(noise)["counts"].decode()}}]
+    )
+    assert "600,000 corners" in rejections(read("coco", tmp_path))[0][2]

@@ -58,7 +58,7 @@ def test_shapes_without_an_area_are_marks(tmp_path):
 
 
 def test_groups_and_ignore_regions(tmp_path):
-    at = lambda x: np.add(DIAMOND, (x, 0))  # noqa: E731
+    at = lambda x: np.add(DIAMOND, (x, 3 * (x % 20)))  # noqa: E731
     groups = [("rock", 0), ("rock", 0), ("rock", None), ("rock", None), ("marker", 0), ("__ignore__", None)]
     write_labelme(
         tmp_path / "a.json", [shape(label, at(10 * n), group_id=group) for n, (label, group) in enumerate(groups)]
@@ -154,6 +154,27 @@ def test_the_embedded_image_wins(tmp_path, file_beside):
     found = only(read("labelme", tmp_path / "set"))
     assert (load_image(found.path) == texture(5)).all()
     assert found.path.is_relative_to(tmp_path / "mdata-work")
+
+
+def test_the_photo_that_was_embedded_is_not_imported_twice(tmp_path):
+    for name, seed in (("same", 1), ("other", 2)):
+        write_labelme(tmp_path / f"set/json/{name}.json", [shape()], image=False, imageData=encoded(texture(1), "JPEG"))
+        write_image(tmp_path / f"set/pic/{name}.jpg", texture(seed), quality=98)
+    states = {name: sample.is_labelled for name, sample in by_name(read("labelme", tmp_path / "set")).items()}
+    assert states == {"pic/same.jpg": True, "json/other.jpg": True, "pic/other.jpg": False}
+
+
+@pytest.mark.parametrize(("seed", "named"), [(1, False), (2, True)])
+def test_another_photo_beside_an_embedded_one_is_named(tmp_path, seed, named):
+    write_labelme(tmp_path / "set/a.json", [shape()], image=False, imageData=encoded(texture(1), "JPEG"))
+    write_image(tmp_path / "set/a.jpg", np.rot90(texture(seed)), quality=98, exif=exif(6))
+    assert any("a.jpg" in problem.message for problem in read("labelme", tmp_path / "set").problems) == named
+
+
+def test_parts_that_overlap_count_once(tmp_path):
+    parts = [[(10, 10), (50, 40)], [(20, 10), (60, 40)]]
+    write_labelme(tmp_path / "a.json", [shape(points=part, kind="rectangle", group_id=1) for part in parts])
+    assert areas_px2(only(read("labelme", tmp_path)).objects).tolist() == [1500]
 
 
 def test_an_embedded_image_equal_to_the_file_is_not_copied(tmp_path):

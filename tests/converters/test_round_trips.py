@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from making import by_name, exif, read, sample, write_image, write_text
+from making import by_name, exif, only, read, sample, shape, write_image, write_labelme, write_text
 from mdata.converters.formats import FORMATS
 from mdata.converters.writing import Export, save
 from mdata.core.errors import MdataError
 from mdata.core.geometry import box_ring, outline_iou
 from mdata.core.images import read_header
 from mdata.core.objects import Shape
+from mdata.core.sample import Mark
 
 CLASSES = {name: n for n, name in enumerate(["rock", "锚杆", "no", "010", 'a "b": <c> & d', "=1+1", "$ne", "😀"], 1)}
 
@@ -85,12 +86,34 @@ def test_equal_names_stay_apart(tmp_path, format_name):
     assert sorted(round(s.objects.boxes_xyxy[0, 2]) for s in found) == [11, 12, 13, 14, 15]
 
 
+@pytest.mark.parametrize(("suffix", "written_as"), [(".jfif", "JPEG"), (".avif", "AVIF")])
+def test_images_get_a_suffix_that_trainers_know(tmp_path, suffix, written_as):
+    photo = sample("a" + suffix, path=write_image(tmp_path / f"a{suffix}", format=written_as))
+    assert read_header(written(tmp_path / "out", "yolo", [photo]) / "images/train/a.jpg").suffix == ".jpg"
+
+
+def test_an_unlabelled_image_with_marks_stays_unlabelled(tmp_path):
+    marks = (Mark("edge", "line", np.array([(1.0, 2), (9, 9)])),)
+    photo = sample("a.jpg", None, path=write_image(tmp_path / "a.jpg"), marks=marks)
+    back = only(read("labelme", written(tmp_path / "out", "labelme", [photo])))
+    assert (back.is_labelled, len(back.marks), back.fields) == (False, 1, {})
+
+
+def test_a_difficult_shape_is_ignored_until_it_is_made_a_target(tmp_path):
+    write_labelme(tmp_path / "in/a.json", [shape(difficult=True)])
+    photo = only(read("labelme", tmp_path / "in"))
+    for ignore in (True, False):
+        photo = replace(photo, objects=replace(photo.objects, ignore=photo.objects.ignore & ignore))
+        (back,) = only(read("labelme", written(tmp_path / "out", "labelme", [photo]))).objects
+        assert (back.label, back.ignore) == ("rock", ignore)
+
+
 def test_images_that_exif_turns_are_written_upright(tmp_path):
     turned = sample("a.jpg", size=(80, 100), path=write_image(tmp_path / "a.jpg", exif=exif(6)))
     assert read_header(written(tmp_path / "out", "coco", [turned]) / "images/a.jpg")[:3] == (80, 100, 1)
 
 
-def test_an_export_replaces_its_own_files_and_no_others(tmp_path):
+def test_an_export_replaces_its_files_and_no_others(tmp_path):
     first = sample("a.jpg", path=write_image(tmp_path / "a.jpg"), tags=("val",))
     out = written(tmp_path / "out", "yolo", [first])
     notes = write_text(out / "notes.txt", "mine")

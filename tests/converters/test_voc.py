@@ -1,6 +1,9 @@
+import math
+
 import pytest
 
 from making import by_name, only, read, rejections, write_image, write_text
+from mdata.core.geometry import areas_px2
 
 BOX = "<bndbox><xmin>10</xmin><ymin>20.5</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"
 
@@ -20,7 +23,7 @@ def test_images_are_found_by_stem_in_any_sibling_folder(tmp_path, head):
         assert only(read("voc", path)).objects.boxes_xyxy.tolist() == [[10, 20.5, 30, 40]]
 
 
-def test_the_challenges_own_files_count_from_one(tmp_path):
+def test_the_challenges_files_count_from_one(tmp_path):
     part = f"<part><name>head</name>{BOX.replace('10', '15')}</part>"
     head = "<source><database>The VOC2007 Database</database></source>"
     write_text(tmp_path / "Annotations/a.xml", voc(f"{part}<name>person</name><difficult>1</difficult>{BOX}", head))
@@ -46,3 +49,40 @@ def test_a_bad_file_is_left_out_with_its_image(tmp_path, text, cause):
     reading = read("voc", tmp_path)
     assert cause in rejections(reading)[0][2]
     assert list(by_name(reading)) == ["b.jpg"]
+
+
+def tags(**values):
+    return "".join(f"<{tag}>{value}</{tag}>" for tag, value in values.items())
+
+
+FLAT = tags(bndbox=tags(xmin=10, ymin=35, xmax=70, ymax=45))
+TRIANGLE = [(10, 20), (30, 20), (10, 40)]
+
+
+@pytest.mark.parametrize(
+    ("geometry", "box", "area"),
+    [
+        (BOX + tags(polygon=tags(x1=10, y1=20, x2=30, y2=20, x3=10, y3=40)), [10, 20, 30, 40], 200),
+        (tags(polygon="".join(tags(pt=tags(x=x, y=y)) for x, y in TRIANGLE)), [10, 20, 30, 40], 200),
+        (FLAT + tags(attributes=tags(attribute=tags(name="rotation", value=90.0))), [35, 10, 45, 70], 600),
+        (tags(type="robndbox", robndbox=tags(cx=40, cy=40, w=60, h=10, angle=math.pi / 2)), [35, 10, 45, 70], 600),
+    ],
+)
+def test_polygons_and_turned_boxes_are_outlines(tmp_path, geometry, box, area):
+    write_text(tmp_path / "a.xml", voc(f"<name>nut</name>{geometry}")), write_image(tmp_path / "a.jpg")
+    objects = only(read("voc", tmp_path)).objects
+    assert objects.outlines[0]
+    assert (objects.boxes_xyxy[0], areas_px2(objects)[0]) == (pytest.approx(box), pytest.approx(area))
+
+
+def test_a_box_turns_clockwise(tmp_path):
+    geometry = tags(robndbox=tags(cx=40, cy=40, w=60, h=2, angle=math.pi / 4))
+    write_text(tmp_path / "a.xml", voc(f"<name>nut</name>{geometry}")), write_image(tmp_path / "a.jpg")
+    ((ring,),) = only(read("voc", tmp_path)).objects.outlines
+    assert abs(ring[:, 0] - ring[:, 1]).max() < 2  # along the diagonal that falls to the right
+
+
+def test_an_image_in_two_image_sets_has_both_tags(tmp_path):
+    write_text(tmp_path / "Annotations/a.xml", voc()), write_image(tmp_path / "JPEGImages/a.jpg")
+    write_text(tmp_path / "ImageSets/Main/train.txt", "a"), write_text(tmp_path / "ImageSets/Main/val.txt", "a")
+    assert only(read("voc", tmp_path)).tags == ("train", "val")

@@ -1,7 +1,11 @@
+import numpy as np
 import pytest
+import yaml
 
-from making import by_name, only, read, rejections, write_image, write_text
+from making import by_name, only, read, rejections, shape, write_image, write_labelme, write_text
 from mdata.core.errors import MdataError
+from mdata.core.geometry import areas_px2
+from mdata.core.images import load_image
 
 ROW = "1 0.5 0.5 0.2 0.25\n"
 BOX = [40, 30, 60, 50]
@@ -19,6 +23,7 @@ def one_file(folder, rows):
 
 SPLIT = {"train/images/a.jpg": None, "train/labels/a.txt": ROW}
 NAMES = "names: [bolt, nut]\n"
+ALIASES = "l0: &l0 x\n" + "".join(f"l{n}: &l{n} [{f'*l{n - 1}, ' * 20}]\n" for n in range(1, 10))
 
 
 @pytest.mark.parametrize(
@@ -77,6 +82,13 @@ def test_two_sets_in_one_folder_keep_their_own_names(tmp_path):
         "\ufeff1\t0.5\t0.5\t0.2\t0.25\r\n\r\n",
         "\n 1  0,5 0,5 0,2 0,25 ",
         "1 5e-1 .5 2E-01 0.25 0.9",
+        "1 0.5 0.5 -0.2 -0.25",
+        "1 0.5 0.5 0.2 0.25 17",
+        "1 0.5 0.5 0.2 0.25 17.0",
+        "1 0.5 0.5 0.2 0.25 -1",
+        "1 0.5 0.5 0.2 0.25 0.9 17",
+        "1 0.5 0.5 0.2 0.25 0.9 1",
+        "1 0.4 0.375 0.6 0.375 0.6 0.625 17",
     ],
 )
 def test_rows_as_people_save_them(tmp_path, rows):
@@ -99,7 +111,8 @@ def test_boxes_and_outlines_mix_and_are_clipped(tmp_path):
         ("0.5 0.5 0.5 0.2 0.2", "class 0.5"),
         ("2 0.5 0.5 0.2 0.2", "class 2 is unknown"),
         ("1 0.5 0.5 0.2", "4 fields"),
-        ("1 0.5 0.5 -0.2 0.2", "negative"),
+        ("1 0.5 0.5 0.2 0.2 1.5", "neither a confidence"),
+        ("1 0.1 0.1 0.5 0.1 0.3 0.5 0.4", "kpt_shape"),
         ("nut 0.5 0.5 0.2 0.2", "expected numbers"),
         ("1,0.5,0.5,0.2,0.2", "expected numbers"),
     ],
@@ -137,6 +150,10 @@ def test_labels_without_an_image_are_named(tmp_path):
     [
         ({"data.yaml": "names: [bolt, nut\ntrain: x"}, "data.yaml, line 2"),
         ({"data.yaml": NAMES + "nc: 3"}, "`nc` is 3"),
+        ({"data.yaml": ALIASES + NAMES + "train: *l9"}, "`train` must be a path"),
+        ({"data.yaml": ALIASES + "names: *l9"}, "class name is missing"),
+        ({"data.yaml": ALIASES + "nc: *l9\npath: *l9\nkpt_shape: *l9\n" + NAMES}, "`kpt_shape`"),
+        ({"data.yaml": "names: {99999999999: nut}"}, "too large"),
         ({"data.yaml": ""}, "no `names` key"),
         ({"classes.txt": "bolt\n\nnut"}, "classes.txt, line 2"),
         ({"a.yaml": NAMES, "b.yaml": "names: [nut, bolt]"}, "name the classes differently"),
@@ -152,3 +169,49 @@ def test_a_class_file_in_the_windows_code_page(tmp_path):
     with pytest.raises(MdataError, match=r"mdata import yolo \S+ --encoding gb18030"):
         read("yolo", tmp_path)
     assert only(read("yolo", tmp_path, encoding="gb18030")).objects.labels == ("角铁",)
+
+
+@pytest.mark.parametrize(
+    ("kpt_shape", "keypoints", "labelled"),
+    [("[2, 2]", ".1 .3 .2 .4", 2), ("[17, 3]", ".1 .3 2 " + "0 0 0 " * 16, 1)],
+)
+def test_keypoints_follow_a_box(tmp_path, kpt_shape, keypoints, labelled):
+    write_image(tmp_path / "a.jpg", size=(200, 100))
+    files = {"a.txt": f"0 .15 .35 .2 .3 {keypoints}", "data.yaml": f"{NAMES}kpt_shape: {kpt_shape}"}
+    sample = only(read("yolo", write_set(tmp_path, files)))
+    assert (sample.objects.boxes_xyxy[0], sample.objects.outlines) == (pytest.approx([10, 20, 50, 50]), ((),))
+    assert sample.marks[0].points.tolist() == [[20, 30], [40, 40]][:labelled]
+
+
+@pytest.mark.parametrize("format_name", ["dota", "yolo"])
+def test_dotas_turned_boxes_are_outlines(tmp_path, format_name):
+    rows = "imagesource:drone\ngsd:0.1\n20 10 30 20 20 30 10 20 haul truck 0\n50 50 60 50 60 60.5 50 60.5 rock 1\n"
+    objects = only(read(format_name, write_set(tmp_path, {"images/a.png": None, "labelTxt/a.txt": rows}))).objects
+    assert (objects.labels, objects.ignore.tolist()) == (("haul truck", "rock"), [False, True])
+    assert areas_px2(objects).tolist() == [200, 105]
+
+
+def test_an_image_in_two_splits_has_both_tags(tmp_path):
+    files = {**SPLIT, "train/images/b.jpg": None, "data.yaml": NAMES + "train: train/images\nval: train/images"}
+    assert [entry.sample.tags for entry in read("yolo", write_set(tmp_path, files)).entries] == [("train", "val")] * 2
+
+
+@pytest.mark.parametrize("description", [{}, {"data.yaml": "names: {1: nut, 4: pin}"}])
+def test_ids_survive_a_round_trip(project, tmp_path, description):
+    rows = {"a": "1 0.110000 0.500000 0.200000 0.250000\n", "b": "4 0.500000 0.500000 0.200000 0.250000\n"}
+    for number, (stem, row) in enumerate(rows.items()):
+        write_image(tmp_path / stem / f"{stem}.jpg", size=(100, 80 + number))
+        project.import_("yolo", write_set(tmp_path / stem, {f"{stem}.txt": row} | description))
+    project.export("yolo", tmp_path / "out")
+    assert {stem: (tmp_path / f"out/labels/train/{stem}.txt").read_text(encoding="utf-8") for stem in rows} == rows
+    assert "val" not in yaml.safe_load((tmp_path / "out/data.yaml").read_bytes())
+
+
+def test_an_ignore_region_is_painted_in_the_export_alone(project, tmp_path):
+    photo = write_image(tmp_path / "set/a.png", np.zeros((80, 100, 3), np.uint8))
+    shapes = [shape("__ignore__", [(10, 10), (50, 50)], "rectangle"), shape("rock", [(40, 40), (60, 60)], "rectangle")]
+    write_labelme(tmp_path / "set/a.json", shapes, image=False)
+    project.import_("labelme", tmp_path / "set")
+    assert any("painted grey" in note for note in project.export("yolo", tmp_path / "out", link=True).notes)
+    painted = load_image(tmp_path / "out/images/train/a.png")[..., 0]
+    assert ((painted == 114).sum(), painted[45, 45], load_image(photo).max()) == (1500, 0, 0)

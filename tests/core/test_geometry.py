@@ -5,7 +5,14 @@ from hypothesis.extra.numpy import arrays
 from pycocotools import mask as rle
 
 from mdata.core.geometry import areas_px2, box_ious, box_ring, clip_outline, cross_themselves, to_region
-from mdata.core.masks import mask_of_outline, outline_of_field, outline_of_mask, outline_of_runs, runs_of_text
+from mdata.core.masks import (
+    fill_outline,
+    mask_of_outline,
+    outline_of_field,
+    outline_of_mask,
+    outline_of_runs,
+    runs_of_text,
+)
 from mdata.core.objects import NO_OBJECTS, Objects, Shape
 
 TRIANGLE = np.array([(1.0, 2), (9, 2), (1, 8)])
@@ -55,6 +62,9 @@ def test_masks_and_rle_become_outlines_of_exactly_their_pixels(mask):
     runs = runs_of_text(rle.encode(np.asfortranarray(mask, np.uint8))["counts"].decode())
     for outline in (outline_of_mask(mask), outline_of_runs(runs, 9)):
         assert (rasterised(outline, 9, 11) == mask).all()
+        filled = np.zeros_like(mask)
+        fill_outline(filled, outline, True)
+        assert (filled == mask).all() and to_region(outline).area == mask.sum()
         assert not outline or areas_px2(Objects.of([Shape("a", outline=outline)]))[0] == mask.sum()
 
 

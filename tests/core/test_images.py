@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -6,7 +7,7 @@ from making import exif, texture, write_image
 from mdata.core.images import ImageError, load_image, read_header
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif", ".avif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_every_orientation_comes_out_upright(tmp_path, suffix, orientation):
     path = write_image(tmp_path / f"井下{suffix}", exif=exif(orientation))
@@ -47,6 +48,24 @@ def test_a_two_picture_mpo_is_its_first(tmp_path):
 def test_deep_grey_is_neither_black_nor_white(tmp_path, bits):
     ramp = np.tile(np.linspace(0, 2**bits - 1, 64).astype(np.uint16), (8, 1))
     assert load_image(write_image(tmp_path / "a.png", ramp))[0, [0, 32, 63], 0].tolist() == [0, 130, 255]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_a_hot_pixel_or_colour_does_not_darken_12_bits(tmp_path, suffix, channels):
+    deep = np.full((100, 200, channels), (1940, 1000, 3000, 65535)[:channels], np.uint16)
+    deep[5, 5] = 65535
+    cv2.imwrite(str(tmp_path / f"a{suffix}"), deep)
+    assert load_image(tmp_path / f"a{suffix}")[0, 0].tolist() == ([121] * 3 if channels == 1 else [187, 62, 121])
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_deep_colour_is_turned_once(tmp_path, orientation):
+    tifffile = pytest.importorskip("tifffile")
+    deep = texture(1).astype(np.uint16) * 257
+    tifffile.imwrite(tmp_path / "deep.tif", deep, extratags=[(274, "H", 1, orientation)])
+    plain = write_image(tmp_path / "plain.png", texture(1), exif=exif(orientation))
+    assert (load_image(tmp_path / "deep.tif") == load_image(plain)).all()
 
 
 def test_shrinking_keeps_the_shape_and_never_enlarges(tmp_path):
