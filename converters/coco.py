@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from mdata.converters.repair import Place
 from mdata.converters.source_keys import keep, kept
 from mdata.converters.writing import DECIMALS_PX, Export, File, Item
 from mdata.core.geometry import areas_px2, box_ring, rotated_ring
-from mdata.core.images import Header, read_header
+from mdata.core.images import Header
 from mdata.core.masks import outline_of_runs, runs_of_text
 from mdata.core.objects import IGNORE_LABEL, Outline, Shape
 
@@ -41,22 +42,17 @@ _SUPPLEMENTS = ("person_keypoints", "stuff_")  # files that describe the images 
 def read(folder: Folder, options: ReadOptions) -> Reading:
     intake = Intake(folder, options)
     classes: list[str] = []
-    files = sorted(folder.with_suffix(".json"), key=_is_supplement)
-    files_read = files_passed_over = 0
-    for file in files:
-        with intake.reading(file):
-            content = read_json(Path(file), options.encoding)
-            try:
-                if reason := _why_not_objects(file, content):
-                    intake.notes.append(f"{folder.name_of(file)} {reason} and was passed over.")
-                    files_passed_over += 1
-                else:
-                    classes += _read_file(intake, file, content)
-                    files_read += 1
-            except MALFORMED as error:
-                raise LabelError(f"its images, annotations or categories are malformed ({cause(error)})") from error
-    if files_read and files_read + files_passed_over == len(files):  # else any image may be a rejected file's
-        intake.add_remaining()
+
+    def read_file(file: str) -> str | None:
+        content = read_json(Path(file), options.encoding)
+        try:
+            if not (reason := _why_not_objects(file, content)):
+                classes.extend(_read_file(intake, file, content))
+        except MALFORMED as error:
+            raise LabelError(f"its images, annotations or categories are malformed ({cause(error)})") from error
+        return reason
+
+    intake.read_listings(sorted(folder.with_suffix(".json"), key=_is_supplement), read_file)
     return intake.finish(classes)
 
 
@@ -99,28 +95,21 @@ def _read_file(intake: Intake, file: str, content: dict[str, Any]) -> list[str]:
         del names["0"]  # Roboflow's name for the whole set
     file_split = split_named(words_of(stem_of(file)))
     lists_images_only = "annotations" not in content or (stem_of(file).startswith("image_info") and not annotations)
-    add = intake.supplement if _is_supplement(file) else intake.add
-    file_name, unrecorded = intake.folder.name_of(file), dict(names)
-    for key, entry in intake.options.reporter.track(images.items(), "Reading COCO", len(images)):
-        with intake.reading(file):
-            image = intake.folder.listed_image(file, str(entry["file_name"]))
-            if image is None:
-                raise LabelError(f"the image {entry['file_name']} is not beside it, nor in a folder nearby")
-            header, tags = read_header(Path(image)), split_named([str(entry.get("split"))]) or file_split
-            if lists_images_only:
-                intake.add_bare(image, tags=tags)
-                continue
-            try:
-                labels = _labels(entry, annotations[key], names, header)
-                # Predictions may use the file's ids. One image records all categories, and each the ones that it has.
-                category_ids = {id_text(annotation["category_id"]) for annotation in annotations[key]}
-                recorded = unrecorded or {category_id: names[category_id] for category_id in sorted(category_ids)}
-                labels.fields = keep("coco", {"file": file_name, "id": key, "categories": recorded})
-                add(file, image, labels, header, tags)
-                unrecorded = {}
-            except (LabelError, *MALFORMED) as error:
-                intake.leave_out(image)
-                raise LabelError(f"{entry['file_name']}: {cause(error)}") from error
+    file_name, is_supplement, unrecorded = intake.folder.name_of(file), _is_supplement(file), dict(names)
+
+    def labels_of(image_id: str, header: Header) -> Labels:
+        labels = _labels(images[image_id], annotations[image_id], names, header)
+        # Predictions may use the file's ids. One image records all categories, and each the ones that it has.
+        category_ids = sorted({id_text(annotation["category_id"]) for annotation in annotations[image_id]})
+        recorded = unrecorded or {category_id: names[category_id] for category_id in category_ids}
+        labels.fields = keep("coco", {"file": file_name, "id": image_id, "categories": recorded})
+        unrecorded.clear()
+        return labels
+
+    for image_id, entry in intake.options.reporter.track(images.items(), "Reading COCO", len(images)):
+        tags = split_named([str(entry.get("split"))]) or file_split
+        labels = None if lists_images_only else partial(labels_of, image_id)
+        intake.add_listed(file, str(entry["file_name"]), labels, tags, is_supplement=is_supplement)
     return [name for name in names.values() if name != IGNORE_LABEL]
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ _MASK_FOLDER = re.compile(rf"{_MASK_WORD}|\w+masks|{_VOC_MASKS.pattern}")
 _PREVIEW_FOLDER = re.compile(rf"\w*visuali[sz]ation|{_PREVIEW_WORD}")
 _MASK_ENDING = re.compile(rf"([_.-]({_MASK_WORD}))+$")
 _PREVIEW_ENDING = re.compile(rf"([_.-]({_MASK_WORD}))*[_.-]({_PREVIEW_WORD})$")
+_KIND = rf"{_MASK_WORD}|image|img|photo|rgb|raw|orig|original|leftimg8bit"
+_KIND_AFFIX = re.compile(rf"^({_KIND})([_.-]|(?=\d))|([_.-]({_KIND}))+$")
 # What `labelme_export_json` and a training run of Ultralytics leave behind.
 _TOOL_OUTPUT = re.compile(r"(_json[/\\](img|label|label_viz)\.png|[/\\](train|val)_batch\d+(_labels|_pred)?\.jpg)$")
 _FILES_TO_LOOK_AT = 3  # in a folder whose name says nothing
@@ -30,9 +33,9 @@ class Companions(NamedTuple):
     previews: list[str]
 
 
-def photo_stem_of(mask: str) -> str:
-    """`a` for `a.png` and for `a_mask.png`."""
-    return _MASK_ENDING.sub("", stem_of(mask))
+def subject_of(image: str) -> str:
+    """What a photo and its mask share: `7` for `7.jpg`, `image_7.jpg`, `7_mask.png` and `mask7.png`."""
+    return _KIND_AFFIX.sub("", stem_of(image)) or stem_of(image)
 
 
 def find_companions(images: Sequence[str], root: str) -> Companions:
@@ -44,14 +47,17 @@ def find_companions(images: Sequence[str], root: str) -> Companions:
     mask_folders = {folder for folder in folders if _names_masks(folder[len(root) :])} - preview_folders
     photos = by_stem(image for folder in folders.keys() - mask_folders - preview_folders for image in folders[folder])
     found = Companions([], [])
+    subjects = cache(lambda: {subject_of(files[0]): files[0] for stem, files in photos.items() if stem[:4] != "mask"})
     for folder, files in folders.items():
         if folder in preview_folders:
             found.previews.extend(file for file in files if _PREVIEW_ENDING.sub("", stem_of(file)) in photos)
         elif folder in mask_folders:
-            found.masks.extend(_masks_in_mask_folder(files, words[folder], photos))
+            found.masks.extend(_masks_in_mask_folder(files, words[folder], subjects()))
         else:
             found.masks.extend(_masks_by_their_pixels(files, photos))
     for stem, files in photos.items():
+        if stem.startswith("mask") and subject_of(files[0]) in subjects():
+            found.masks.extend(file for file in files if suffix_of(file) in MASK_SUFFIXES)
         if stem[-1:].isdigit() and "_batch" not in stem:
             continue  # as most names do, and none of those below
         if _TOOL_OUTPUT.search(files[0]) or _has_photo(stem, _PREVIEW_ENDING, photos):
@@ -74,12 +80,11 @@ def _has_photo(stem: str, ending: re.Pattern[str], photos: Mapping[str, list[str
     return match is not None and stem[: match.start()] in photos
 
 
-def _masks_in_mask_folder(files: list[str], words: list[str], photos: Mapping[str, list[str]]) -> list[str]:
+def _masks_in_mask_folder(files: list[str], words: list[str], photo_by_subject: Mapping[str, str]) -> list[str]:
     """A mask whose photo is gone is still a mask, so the folder is judged as a whole."""
     if any(map(_VOC_MASKS.fullmatch, words)):
         return files
-    stems = (stem for file in files for stem in (stem_of(file), photo_stem_of(file)))
-    photo = next((photos[stem][0] for stem in stems if stem in photos), None)
+    photo = next(filter(None, (photo_by_subject.get(subject_of(file)) for file in files)), None)
     if photo is None:
         return []
     # `mask/1.jpg` beside `no_mask/1.jpg` shows a face.
@@ -95,7 +100,13 @@ def _masks_by_their_pixels(files: list[str], photos: Mapping[str, list[str]]) ->
         return any(_photo_rank(photo) > _photo_rank(file) for photo in photos[stem_of(file)] if photo != file)
 
     suspects = [file for file in files if file[-4:].lower() in (".png", ".tif", "tiff") and has_likelier_photo(file)]
-    return suspects if any(map(looks_like_mask, suspects[:_FILES_TO_LOOK_AT])) else []
+    return suspects if holds_masks(suspects) else []
+
+
+def holds_masks(files: Sequence[str]) -> bool:
+    """By a few of the files: the largest, since a blank mask shows nothing."""
+    largest = sorted(filter(os.path.isfile, files[:100]), key=os.path.getsize)[-_FILES_TO_LOOK_AT:]
+    return any(map(looks_like_mask, largest))
 
 
 def _photo_rank(image: str) -> tuple[bool, bool]:

@@ -166,7 +166,7 @@ class Folder:
             return literal
         stem = stem_of(native(declared))
         if not (images := self._with_stem(stem)):
-            declared = _path_in_url(declared)
+            declared = path_in_url(declared)
             stem = stem_of(native(declared))
             uploaded = _as_uploaded(re.sub(r"^[0-9a-f]{8}(-|__)", "", stem))  # Label Studio adds the digits
             images = self._with_stem(stem) or self._by_uploaded_stem.get(uploaded, [])
@@ -244,7 +244,7 @@ class Folder:
         return best
 
 
-def _path_in_url(url: str) -> str:
+def path_in_url(url: str) -> str:
     """Label Studio serves local files as `/data/local-files/?d=PATH`; any other query is a signature."""
     path, _, query = url.partition("?")
     return unquote(query[2:].partition("&")[0] if query.startswith("d=") else path)

@@ -6,7 +6,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mdata.converters import coco, dota, images, labelme, video, voc, yolo
+from mdata.converters import coco, cvat, dota, images, label_studio, labelme, masks, video, voc, yolo
+from mdata.converters.companions import MASK_SUFFIXES
 from mdata.converters.folder import Folder
 from mdata.converters.reading import THIS_IMPORT, Reading, ReadOptions
 from mdata.converters.writing import Export, File
@@ -30,6 +31,11 @@ FORMATS = {
     "yolo": Format(yolo.read, [".txt"], yolo.SIGNATURE, yolo.write, options=["encoding", "missing_labels"]),
     "coco": Format(coco.read, [".json"], r'"images"\s*:\s*\[|"category_id"', coco.write),
     "voc": Format(voc.read, [".xml"], r"<annotation[\s>]", voc.write),
+    "masks": Format(masks.read, MASK_SUFFIXES, write=masks.write, options=["encoding", "mask_values"]),
+    "cvat": Format(cvat.read, [".xml"], r"<annotations[\s>]", cvat.write, options=["encoding", "missing_labels"]),
+    "label-studio": Format(
+        label_studio.read, [".json"], label_studio.SIGNATURE, label_studio.write, keeps_unlabelled=True
+    ),
     "dota": Format(yolo.read, [".txt"], f"^{dota.SIGNATURE.pattern}", options=["encoding", "missing_labels"]),
     "images": Format(images.read, IMAGE_SUFFIXES, options=["empty"]),
     "video": Format(video.read, video.VIDEO_SUFFIXES, options=["frames_per_second", "keep_still_frames"]),

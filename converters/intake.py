@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 from mdata.converters.folder import Folder
 from mdata.converters.paths import folder_of, split_named, stem_of, suffix_of
-from mdata.converters.reading import Entry, LabelError, Problem, Reading, ReadOptions, read_text
+from mdata.converters.reading import MALFORMED, Entry, LabelError, Problem, Reading, ReadOptions, cause, read_text
 from mdata.converters.repair import Place, repair
 from mdata.core.geometry import box_ious, box_ring
 from mdata.core.images import Header, ImageError, read_header
@@ -59,6 +59,7 @@ class Intake:
             self.reject(label_file, str(error), error.line)
         except ImageError as error:
             self._rejected[stem_of(label_file)].append(label_file)
+            self.leave_out(str(error.path))
             self.reject(str(error.path), error.cause)
 
     def reject(self, file: str, message: str, line: int | None = None) -> None:
@@ -101,7 +102,52 @@ class Intake:
             sample = _with_tags(sample, earlier.sample.tags + sample.tags)
         self._entries[image] = Entry(key, source, sample)
 
-    def supplement(self, label_file: str, image: str, labels: Labels, header: Header, tags: tuple[str, ...]) -> None:
+    def add_frame(self, label_file: str, frame: Entry, labels: Labels) -> None:
+        """Take a frame of a video with its labels."""
+        key, unlabelled = str(frame.key), frame.sample
+        self.add(label_file, key, labels, stored_at=unlabelled.path)
+        entry = self._entries[key]
+        sample = replace(entry.sample, name=unlabelled.name, clip=unlabelled.clip, time_s=unlabelled.time_s)
+        self._entries[key] = entry._replace(sample=sample)
+
+    def read_listings(self, files: Sequence[str], read_file: Callable[[str], str | None]) -> None:
+        """Read files that each hold many images' labels. `read_file` returns why a file is none of them, if so."""
+        files_read = files_passed_over = 0
+        for file in files:
+            with self.reading(file):
+                if reason := read_file(file):
+                    self.notes.append(f"{self.folder.name_of(file)} {reason} and was passed over.")
+                    files_passed_over += 1
+                else:
+                    files_read += 1
+        if files_read and files_read + files_passed_over == len(files):  # else any image may be a rejected file's
+            self.add_remaining()
+
+    def add_listed(
+        self,
+        listing: str,
+        declared: str,
+        labels_of: Callable[[Header], Labels] | None,
+        tags: tuple[str, ...],
+        *,
+        is_supplement: bool = False,
+    ) -> None:
+        """Take the image that such a file calls `declared`. A fault in its labels leaves out that image alone."""
+        with self.reading(listing):
+            if (image := self.folder.listed_image(listing, declared)) is None:
+                raise LabelError(f"the image {declared} is not beside it, nor in a folder nearby")
+            if labels_of is None:
+                self.add_bare(image, tags=tags)
+                return
+            header = read_header(Path(image))
+            try:
+                add = self._supplement if is_supplement else self.add
+                add(listing, image, labels_of(header), header, tags)
+            except (LabelError, *MALFORMED) as error:
+                self.leave_out(image)
+                raise LabelError(f"{declared}: {cause(error)}") from error
+
+    def _supplement(self, label_file: str, image: str, labels: Labels, header: Header, tags: tuple[str, ...]) -> None:
         """As `add`, for a file that says more about images which another file may have labelled."""
         earlier = self._entries.pop(image, None)
         self.add(label_file, image, labels, header, tags)

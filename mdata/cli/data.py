@@ -14,14 +14,19 @@ from mdata.core.errors import UsageError
 
 def import_(
     format: Annotated[
-        Literal["labelme", "yolo", "coco", "voc", "dota", "images", "video"], Argument(help="What the files are.")
+        Literal["labelme", "yolo", "coco", "voc", "masks", "cvat", "label-studio", "dota", "images", "video"],
+        Argument(help="What the files are."),
     ],
     path: Annotated[Path, Argument(help="A folder, or one file such as a data.yaml or a video.")],
     encoding: Annotated[str, Option(help="Of the label files, such as gb18030 or cp1252.")] = "utf-8-sig",
     prefer: Annotated[Literal["file", "store"] | None, Option(help="Who wins where both have changed.")] = None,
     strip_numbers: Annotated[bool, Option("--strip-numbers", help="labelme: read rock1 and rock_2 as rock.")] = False,
     missing_labels: Annotated[
-        Literal["empty", "unlabelled"] | None, Option(help="YOLO: what an image with no txt file is.")
+        Literal["empty", "unlabelled"] | None, Option(help="YOLO, CVAT: what an image with no txt file or shape is.")
+    ] = None,
+    mask_values: Annotated[
+        Literal["classes", "instances"] | None,
+        Option(help="Masks: what their values are.", show_default="by the masks"),
     ] = None,
     empty: Annotated[bool, Option("--empty", help="Images: they show no object, and train as background.")] = False,
     fps: Annotated[float | None, Option(help="Video: frames to take each second.", show_default="1")] = None,
@@ -36,6 +41,7 @@ def import_(
         prefer=prefer,
         strip_numbers=strip_numbers,
         missing_labels=missing_labels,
+        mask_values=mask_values,
         empty=empty,
         frames_per_second=fps,
         keep_still_frames=keep_still_frames,
@@ -45,7 +51,10 @@ def import_(
 
 
 def export(
-    format: Annotated[Literal["labelme", "yolo", "coco", "voc", "onnx"], Argument(help="What to write.")],
+    format: Annotated[
+        Literal["labelme", "yolo", "coco", "voc", "masks", "cvat", "label-studio", "onnx"],
+        Argument(help="What to write."),
+    ],
     out: Annotated[Path, Argument(help="A new folder, or that of an earlier export; for onnx, a file.")],
     fold: Annotated[
         int | None, Option(help="Write this fold as val and the others, with their copies, as train.")

@@ -12,11 +12,12 @@ from making import by_name, exif, only, read, sample, shape, write_image, write_
 from mdata.converters.formats import FORMATS
 from mdata.converters.writing import Export, save
 from mdata.core.errors import MdataError
-from mdata.core.geometry import box_ring, outline_iou
+from mdata.core.geometry import box_ring, outline_iou, regions_of
 from mdata.core.images import read_header
 from mdata.core.objects import Shape
 from mdata.core.sample import Mark
 
+WRITTEN = [name for name, candidate in FORMATS.items() if candidate.write]
 CLASSES = {name: n for n, name in enumerate(["rock", "锚杆", "no", "010", 'a "b": <c> & d', "=1+1", "$ne", "😀"], 1)}
 
 
@@ -50,7 +51,7 @@ def written(folder, format_name, samples, **options):
     return folder
 
 
-@pytest.mark.parametrize("format_name", ["labelme", "yolo", "coco", "voc"])
+@pytest.mark.parametrize("format_name", [name for name in WRITTEN if name != "masks"])
 @given(shapes=objects(), split=st.sampled_from(["train", "val", "test"]))
 def test_objects_survive(tmp_path_factory, format_name, shapes, split):
     folder = tmp_path_factory.mktemp("trip")
@@ -62,7 +63,7 @@ def test_objects_survive(tmp_path_factory, format_name, shapes, split):
     assert found.objects.ignore.tolist() == wanted.ignore.tolist()
     assert found.objects.boxes_xyxy == pytest.approx(wanted.boxes_xyxy, abs=2e-4)
     for got, expected in zip(found.objects, wanted, strict=True):
-        if format_name == "yolo":  # one row kind, and parts joined by a line
+        if format_name in ("yolo", "label-studio"):  # one row kind, and parts joined by a line
             assert (
                 outline_iou(
                     got.outline or (box_ring(got.box_xyxy),), expected.outline or (box_ring(expected.box_xyxy),)
@@ -72,10 +73,24 @@ def test_objects_survive(tmp_path_factory, format_name, shapes, split):
         elif format_name != "voc":
             assert len(got.outline) == len(expected.outline)
             assert all(np.allclose(a, b, atol=1e-4) for a, b in zip(got.outline, expected.outline, strict=True))
-    assert format_name in ("labelme", "voc") or reading.classes == list(CLASSES)
+    assert format_name in ("labelme", "voc", "label-studio") or reading.classes == list(CLASSES)
 
 
-@pytest.mark.parametrize("format_name", ["labelme", "yolo", "coco", "voc"])
+@given(shapes=objects())
+def test_masks_keep_objects_to_the_pixel(tmp_path_factory, shapes):
+    folder = tmp_path_factory.mktemp("trip")
+    original = sample("a.png", shapes, path=write_image(folder / "in/a.png"), tags=("val",), number=1)
+    reading = read("masks", written(folder / "out", "masks", [original]))
+    first = only(reading)
+    assert (first.tags, first.objects.targets.labels) == (("val",), original.objects.targets.labels)
+    assert reading.classes == list(CLASSES)
+    for got, expected in zip(regions_of(first.objects.targets), regions_of(original.objects.targets), strict=True):
+        assert got.symmetric_difference(expected).area < 0.5 * expected.length
+    second = only(read("masks", written(folder / "again", "masks", [first])))
+    assert second.objects.digest() == first.objects.digest()
+
+
+@pytest.mark.parametrize("format_name", WRITTEN)
 def test_equal_names_stay_apart(tmp_path, format_name):
     names = ["day/a.jpg", "night/A.jpg", "a.png", "a_1.jpg", "classes.jpg"]
     samples = [

@@ -1,0 +1,261 @@
+"""Masks: an image for each photo, whose pixels hold a class or an instance."""
+
+import io
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from mdata.converters.companions import MASK_SUFFIXES, Companions, holds_masks, subject_of
+from mdata.converters.folder import Folder
+from mdata.converters.intake import Intake, Labels
+from mdata.converters.mask_legend import VOID, Legend, describe, name_values, read_legend, voc_colour
+from mdata.converters.mask_patches import Mask, Region, Value
+from mdata.converters.paths import are_alternatives, folder_of, stem_of, subset_words, words_of
+from mdata.converters.reading import LabelError, Reading, ReadOptions, class_name
+from mdata.converters.repair import MAX_POINTS, Place
+from mdata.converters.writing import Export, File, outline_or_box
+from mdata.core.errors import MdataError
+from mdata.core.geometry import areas_px2, ring_areas
+from mdata.core.images import Header, ImageError, read_header
+from mdata.core.masks import fill_outline
+from mdata.core.objects import IGNORE_LABEL, NO_OBJECTS, Ring, Shape
+from mdata.core.parallel import map_threads
+from mdata.core.sample import Sample
+
+UNNAMED_CLASS = "object"
+_INSTANCE_WORD = re.compile(r"segmentationobject\w*|instances?|inst|instanceids|pedmasks")
+_BORDER_PX = 8  # VOC draws a void line about this wide around each object
+
+
+class _Traced(NamedTuple):
+    """A mask, or a class mask together with its instance mask."""
+
+    file: str
+    photo: str
+    header: Header
+    size: tuple[int, int]
+    regions: list[Region]
+    repairs: list[str]
+    is_deep: bool
+    holds_instances: bool  # by its name, with no class mask beside it
+
+
+def read(folder: Folder, options: ReadOptions) -> Reading:
+    nearby = []
+    if not folder.companions.masks and holds_masks(files := folder.with_suffix(*MASK_SUFFIXES)):
+        folder.companions = Companions(files, [])  # the path names the masks alone
+        nearby = [str(file) for parent in Path(folder.root, "*").parents[:3] for file in parent.glob("*.*")]
+    if not folder.companions.masks:
+        return Reading([])
+    intake = Intake(folder, options)
+    legend = read_legend(folder.files + nearby, options.encoding)
+    masks_of = _masks_by_photo(intake)
+    traced = []
+    outcomes = map_threads(partial(_trace, folder=folder, legend=legend), masks_of.items())
+    for photo, outcome in zip(masks_of, options.reporter.track(outcomes, "Reading masks", len(masks_of)), strict=True):
+        if isinstance(outcome, MdataError):
+            intake.leave_out(photo)
+            with intake.reading(masks_of[photo][0]):
+                raise outcome
+        else:
+            traced += outcome
+    splits = intake.image_sets("Segmentation")
+    classes = _add(intake, traced, legend, splits)
+    intake.add_remaining(splits=splits)
+    return intake.finish(classes, took_masks=True)
+
+
+def _masks_by_photo(intake: Intake) -> dict[str, list[str]]:
+    folder, masks_of = intake.folder, defaultdict(list)
+    photo_names = {subject_of(photo): os.path.basename(photo) for photo in folder.images or folder.images_nearby}
+    for mask in folder.companions.masks:
+        with intake.reading(mask):
+            name = photo_names.get(subject_of(mask), "")
+            if not (photo := folder.image_of(mask, f"{stem_of(name)}.*")):
+                raise LabelError("no photo of this mask's name is beside it, nor in a folder nearby")
+            masks_of[photo].append(mask)
+    return masks_of
+
+
+def _trace(photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legend) -> list[_Traced] | MdataError:
+    photo, files = photo_and_masks
+    instance_files = [file for file in files if _names_instances(file, folder)]
+    class_files = [file for file in files if file not in instance_files]
+    traced = []
+    try:
+        header = read_header(Path(photo))
+        for file in class_files or instance_files:
+            mask = Mask(file)
+            if class_files and instance_files:
+                regions = Mask(instance_files[0]).instances(mask)
+            else:
+                regions = mask.regions(with_zero=legend.has_class_at_zero)
+            traced.append(_Traced(file, photo, header, mask.size, regions, mask.repairs, mask.is_deep, not class_files))
+    except (LabelError, ImageError) as error:
+        return error
+    return traced
+
+
+def _names_instances(mask: str, folder: Folder) -> bool:
+    below = mask[len(folder.root if folder.images else folder_of(folder.root)) :]
+    return any(map(_INSTANCE_WORD.fullmatch, words_of(below)))
+
+
+def _add(intake: Intake, traced: list[_Traced], legend: Legend, splits: Mapping[str, tuple[str, ...]]) -> list[str]:
+    """Returns the classes."""
+    if _are_instances(intake, traced, legend):
+        traced = [_as_instances(mask) for mask in traced]
+    elif folder_classes := _folder_classes(traced):
+        traced, legend = _joined_by_photo(traced, folder_classes)
+    names = name_values([[region.value for region in mask.regions if region.value] for mask in traced], legend)
+    ranks: dict[Value | None, int] = {value: rank for rank, value in enumerate(names)}
+    for mask in traced:
+        mask.regions.sort(key=lambda region: -1 if region.is_instance else ranks.get(region.value, 0))
+        with intake.reading(mask.file):
+            try:
+                labels = _labels(mask, names, legend)
+                intake.add(mask.file, mask.photo, labels, mask.header, splits.get(stem_of(mask.photo), ()))
+            except LabelError:
+                intake.leave_out(mask.photo)
+                raise
+    if any(names.values()) and not legend.file:
+        intake.notes.append("No file names the classes, so they are named by value. See `mdata classes rename`.")
+    return legend.classes or [name for name in names.values() if name and name != IGNORE_LABEL]
+
+
+def _are_instances(intake: Intake, traced: list[_Traced], legend: Legend) -> bool:
+    """Whether the values number objects: then nearly each is one patch, and they are many or count up to the last."""
+    if any(region.is_instance for mask in traced for region in mask.regions):
+        return False
+    if intake.options.mask_values:
+        return intake.options.mask_values == "instances"
+    regions = [region for mask in traced for region in mask.regions]
+    counts = {len(mask.regions) for mask in traced} - {0}
+    most = max(counts, default=0)
+    are_single = sum(len(region.outline) == 1 for region in regions) >= 0.7 * len(regions)
+    have_no_gaps = all(
+        [region.value and region.value.number for region in mask.regions] == [*range(1, len(mask.regions) + 1)]
+        for mask in traced
+    )
+    are_many = most >= 8 or len({region.value for region in regions}) > 32 or any(mask.is_deep for mask in traced)
+    by_content = len(legend.classes) <= 1 and most > 1 and are_single
+    by_content = by_content and (are_many or (have_no_gaps and len(counts) > 1 and most > 2))
+    if by_content or all(mask.holds_instances for mask in traced):
+        intake.notes.append("Each mask value was taken as one object (or use --mask-values classes).")
+        return True
+    intake.notes.append("Mask values were taken as classes, and patches as objects (or use --mask-values instances).")
+    return False
+
+
+def _as_instances(mask: _Traced) -> _Traced:
+    """A palette's last entry is still void, and its first the background."""
+    regions = [
+        region if region.value == Value(VOID, voc_colour(VOID)) else Region(None, region.outline, is_instance=True)
+        for region in mask.regions
+        if region.value and region.value.number != 0 and region.value.colour != 0
+    ]
+    return mask._replace(regions=regions)
+
+
+def _folder_classes(traced: Sequence[_Traced]) -> dict[str, str]:
+    """The class of each folder, where photos have a black and white mask for each, as in `masks/coal/a.png`."""
+    if len({mask.photo for mask in traced}) == len(traced) or any(len(mask.regions) > 1 for mask in traced):
+        return {}
+    folders = {folder_of(mask.file): folder_of(mask.photo) for mask in traced}
+    names = {
+        folder: [name for name in folder.split(os.sep) if subset_words(name) - subset_words(photo_folder)]
+        for folder, photo_folder in folders.items()
+    }
+    if not all(names.values()):
+        return {}
+    first, *others = {folder_names[-1] for folder_names in names.values()}
+    if any(are_alternatives([first], [other]) for other in others):  # such as two people's masks
+        return {}
+    return {folder: class_name(folder_names[-1]) for folder, folder_names in names.items()}
+
+
+def _joined_by_photo(traced: list[_Traced], folder_classes: Mapping[str, str]) -> tuple[list[_Traced], Legend]:
+    """As if each photo had one mask, with a number for each folder's class."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(folder_classes.values()), 1)}
+    joined: dict[str, _Traced] = {}
+    for mask in traced:
+        value = Value(numbers[folder_classes[folder_of(mask.file)]], None)
+        regions = [region._replace(value=value) for region in mask.regions]
+        first = joined.setdefault(mask.photo, mask._replace(regions=[]))
+        first.regions.extend(regions)
+        if mask.size != first.size and sorted(first.size) == sorted(mask.header[:2]):
+            joined[mask.photo] = mask._replace(regions=first.regions)  # so that the wrong size is the one checked
+    return list(joined.values()), Legend("the folders' names", {number: name for name, number in numbers.items()})
+
+
+def _labels(mask: _Traced, names: Mapping[Value, str | None], legend: Legend) -> Labels:
+    unnamed = legend.classes[0] if len(legend.classes) == 1 else UNNAMED_CLASS
+    labels = Labels(declared_size=mask.size, repairs=list(mask.repairs))
+    points = sum(len(ring) for region in mask.regions for ring in region.outline)
+    if points > MAX_POINTS:
+        labels.repairs.append("the outlines were simplified by up to a pixel, as they had too many points")
+    for value, outline, is_instance in mask.regions:
+        if value and value not in names:
+            raise LabelError(f"the mask has the value {describe(value)}, which {legend.file} does not name")
+        if (label := names[value] if value else unnamed) is None:
+            continue
+        rings = [ring for ring in outline if label != IGNORE_LABEL or not _is_border(ring)]
+        if len(rings) < len(outline):
+            labels.repairs.append("the void lines around objects were left out")
+        rings = list(map(_simplified, rings)) if points > MAX_POINTS else rings
+        for parts in [tuple(rings)] if is_instance and rings else zip(rings):
+            labels.add(Shape(label, outline=parts, ignore=label == IGNORE_LABEL), Place())
+    return labels
+
+
+def _is_border(ring: Ring) -> bool:
+    """Whether it is a thin line that fills little of its box. As an ignore region, it would cover the object."""
+    area_px2 = ring_areas(ring, [len(ring)])[0]
+    length_px = abs(np.diff(ring, axis=0)).sum() / 2
+    return bool(area_px2 < _BORDER_PX * length_px and area_px2 < 0.7 * np.ptp(ring, axis=0).prod())
+
+
+def _simplified(ring: Ring) -> Ring:
+    corners = cv2.approxPolyDP(ring.astype(np.float32), 1.0, closed=True)[:, 0]
+    return corners.astype(float) if len(corners) > 4 else ring
+
+
+def write(export: Export) -> Iterator[File]:
+    if len(export.classes) >= VOID:
+        raise MdataError(f"A mask holds {VOID - 1} classes, and the project has {len(export.classes)}. Export as coco.")
+    numbers = {name: number for number, name in enumerate(export.classes, 1)}
+    for item in export.items:
+        split = f"{item.split}/" if item.split else ""
+        yield f"images/{split}{item.image_name}", item.sample
+        yield f"masks/{split}{item.stem}.png", partial(_mask_file, item.sample, numbers, export.boxes_only)
+        yield f"instances/{split}{item.stem}.png", partial(_mask_file, item.sample, None, export.boxes_only)
+    lines = [f"{number} {name}\n" for name, number in numbers.items()]
+    yield "classes.txt", "".join(["0 background\n", *lines]).encode()
+    export.notes.append(f"Where objects overlap, the masks show the smaller. Ignore regions have the value {VOID}.")
+
+
+def _mask_file(sample: Sample, class_numbers: Mapping[str, int] | None, boxes_only: bool) -> bytes:
+    """A palette PNG of the classes, or without their numbers a 16-bit PNG of the instances."""
+    objects = sample.objects or NO_OBJECTS
+    pixels = np.zeros((sample.height, sample.width), np.uint16 if class_numbers is None else np.uint8)
+    shapes = list(objects)
+    for row in np.lexsort((-areas_px2(objects), ~objects.ignore)).tolist():
+        shape = shapes[row]
+        if class_numbers is None:
+            value = 0 if shape.ignore else row + 1
+        else:
+            value = VOID if shape.ignore else class_numbers[shape.label]
+        fill_outline(pixels, outline_or_box(shape, boxes_only), value)
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    if class_numbers is not None:
+        image.putpalette(b"".join(voc_colour(number).to_bytes(3) for number in range(256)))
+    image.save(file, "PNG")
+    return file.getvalue()

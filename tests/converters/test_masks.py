@@ -1,0 +1,191 @@
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from making import by_name, exif, only, read, rejections, texture, write_image, write_text
+from mdata.core.errors import MdataError
+from mdata.core.geometry import areas_px2
+
+VOC = np.zeros((256, 3), np.uint8)
+VOC[[1, 2, 255]] = (128, 0, 0), (0, 128, 0), (224, 224, 192)
+
+
+def bands(*values, dtype=np.uint8):
+    """A 10x20 patch for each value, touching the next; a 0 leaves a gap."""
+    mask = np.zeros((80, 100), dtype)
+    mask[10:30, : 10 * len(values)] = np.repeat(values, 10)
+    return mask
+
+
+def write_mask(path, values, palette=None):
+    image = Image.fromarray(values)
+    if palette is not None:
+        image.putpalette(np.array(palette, np.uint8).tobytes())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path)
+
+
+def write_set(folder, masks, suffix=".png"):
+    for number, mask in enumerate(masks):
+        write_image(folder / f"images/{number}.jpg")
+        write_mask(folder / f"masks/{number}{suffix}", *(mask if isinstance(mask, tuple) else (mask,)))
+    return folder
+
+
+def labels(folder, **options):
+    reading = read("masks", folder, **options)
+    assert rejections(reading) == []
+    return [list(entry.sample.objects.labels) for entry in reading.entries]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_grey_palette_and_rgb_masks_agree(tmp_path, suffix):
+    mask = bands(1, 2, 0, 2)
+    with_alpha = np.dstack([VOC[mask] | 7 * (mask == 0)[..., None].astype(np.uint8), 255 * (mask > 0).astype(np.uint8)])
+    reading = read("masks", write_set(tmp_path, [mask, (mask, VOC), VOC[mask], with_alpha], suffix))
+    for entry in reading.entries:
+        assert entry.sample.objects.labels == ("1", "2", "2")
+        assert entry.sample.objects.boxes_xyxy.tolist() == [[0, 10, 10, 30], [10, 10, 20, 30], [30, 10, 40, 30]]
+    assert (len(reading.entries), reading.classes) == (4, ["1", "2"])
+
+
+def test_palettes_that_differ_go_by_their_colours(tmp_path):
+    red, blue, black = (255, 0, 0), (0, 0, 255), (0, 0, 0)
+    masks = [(bands(1), [black, red]), (bands(1), [black, blue]), (1 - bands(1), [red, black])]
+    assert labels(write_set(tmp_path, masks)) == [["#ff0000"], ["#0000ff"], ["#ff0000"]]
+
+
+def test_black_and_white_masks_have_one_class(tmp_path):
+    masks = [bands(255), bands(1), bands(1) > 0, np.dstack([bands(255)] * 3), bands(0)]
+    assert labels(write_set(tmp_path, masks)) == [["1"]] * 4 + [[]]
+    write_text(tmp_path / "classes.txt", "crack")
+    assert labels(tmp_path) == [["crack"]] * 4 + [[]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("classes.txt", "coal\ngangue"),
+        ("class_names.txt", "_background_\r\ncoal\r\ngangue\r\n"),
+        ("labels.txt", "__ignore__\n_background_\ncoal\ngangue"),
+        ("classes.txt", "background 0\ncoal 1\ngangue 2"),
+        ("labelmap.txt", "# label:color_rgb:parts:actions\nbackground:0,0,0::\ngangue:0,128,0::\ncoal:128,0,0::"),
+        ("_classes.csv", "Pixel Value, Class\n0, background\n1, coal\n2, gangue"),
+        ("class_dict.csv", 'name;r;g;b\n"coal";128;0;0\n"gangue";0;128;0'),
+        ("label_colors.txt", "128 0 0\tcoal\n0 128 0\tgangue\n0 0 0\tVoid"),
+        ("id2label.json", '{"0": "background", "1": "coal", "2": "gangue"}'),
+    ],
+)
+def test_class_files(tmp_path, name, text):
+    write_text(write_set(tmp_path, [(bands(1, 2), VOC), VOC[bands(2)]]) / name, text)
+    assert labels(tmp_path) == labels(tmp_path / "masks") == [["coal", "gangue"], ["gangue"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("belt\ncoal\ngangue", "may be the masks' 0 or their 1"), ("1 coal\ngangue", "not all alike")]
+)
+def test_a_doubtful_class_file_stops_the_import(tmp_path, text, cause):
+    write_text(write_set(tmp_path, [bands(1, 2)]) / "classes.txt", text)
+    with pytest.raises(MdataError, match=cause):
+        read("masks", tmp_path)
+
+
+def test_255_is_void_among_numbers_and_a_class_among_greys(tmp_path):
+    outlined = bands(0, 0, 0, 0, 2)
+    outlined[8:32, 38:52][outlined[8:32, 38:52] == 0] = 255
+    assert labels(write_set(tmp_path / "numbers", [bands(1, 255), outlined])) == [["1", "__ignore__"], ["2"]]
+    assert labels(write_set(tmp_path / "greys", [bands(128, 255)])) == [["128", "255"]]
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [
+        [bands(300, 7, dtype=np.uint16)],
+        [bands(*range(1, 10))],
+        [bands(1, 2, 3), bands(1, 2)],
+        [(np.arange(10, dtype=np.uint8)[:, None] * np.uint8([3, 25, 11]))[bands(*range(10))]],
+    ],
+)
+def test_instances_that_touch_stay_apart(tmp_path, masks):
+    counts = [len(np.unique(mask.reshape(8000, -1), axis=0)) - 1 for mask in masks]
+    assert labels(write_set(tmp_path, masks)) == [["object"] * count for count in counts]
+    assert len({*labels(tmp_path, mask_values="classes")[0]}) == counts[0]
+
+
+def test_an_instance_takes_its_class_from_the_class_mask(tmp_path):
+    write_image(tmp_path / "JPEGImages/a.jpg"), write_text(tmp_path / "ImageSets/Segmentation/val.txt", "a")
+    write_mask(tmp_path / "SegmentationClass/a.png", bands(2, 2, 1, 2, 0, 1), VOC)
+    write_mask(tmp_path / "SegmentationObject/a.png", bands(1, 2, 3, 1), VOC)
+    write_image(tmp_path / "SegmentationClassVisualization/a.jpg")
+    sample = only(read("masks", tmp_path))
+    assert (sample.objects.labels, sample.tags) == (("2", "2", "1", "1"), ("val",))
+    assert areas_px2(sample.objects).tolist() == [400, 200, 200, 200]
+
+
+def test_a_folder_for_each_class(tmp_path):
+    write_image(tmp_path / "images/a.jpg")
+    write_mask(tmp_path / "masks/coal/a.png", bands(255)), write_mask(tmp_path / "masks/gangue/a.png", bands(0, 255))
+    assert labels(tmp_path) == [["coal", "gangue"]]
+
+
+@pytest.mark.parametrize(
+    ("photo", "mask"),
+    [
+        ("a.jpg", "a.png"),
+        ("a.png", "a_mask.png"),
+        ("image_7.png", "mask_7.png"),
+        ("img/image_7.png", "gt/mask_7.png"),
+        ("img_dir/val/a.jpg", "ann_dir/val/a.png"),
+        ("train_images/a.png", "train_masks/a.tif"),
+        ("PNGImages/a.png", "PedMasks/a_mask.png"),
+        ("images/a.png", "drawn/a.png"),
+        ("images/a.jpg", "masks/a.jpg"),
+        ("原图/煤.bmp", "标签/煤.bmp"),
+    ],
+)
+def test_layouts(tmp_path, photo, mask):
+    write_image(tmp_path / photo), write_mask(tmp_path / mask, bands(255))
+    sample = only(read("masks", tmp_path))
+    assert (sample.name, sample.objects.boxes_xyxy.tolist()) == (photo, [[0, 10, 10, 30]])
+
+
+def test_a_mask_of_the_stored_pixels_is_turned_with_its_photo(tmp_path):
+    write_image(write_set(tmp_path, [bands(1)]) / "images/0.jpg", exif=exif(6))
+    assert only(read("masks", tmp_path)).objects.boxes_xyxy.tolist() == [[50, 0, 70, 10]]
+
+
+def test_soft_edges_of_one_class_are_made_sharp(tmp_path):
+    disc = cv2.circle(np.zeros((80, 100), np.uint8), (50, 40), 20, 255, -1)
+    objects = only(read("masks", write_set(tmp_path, [cv2.GaussianBlur(disc, (5, 5), 1)]))).objects
+    assert areas_px2(objects).tolist() == pytest.approx([np.count_nonzero(disc)], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("mask", "cause"),
+    [
+        (bands(3), "the value 3, which"),
+        (bands(1)[:40], "100x40, but the image is 100x80"),
+        (texture(0, 100, 80), "blurred edges"),
+        (cv2.GaussianBlur(VOC[bands(1, 2)], (9, 9), 2), "blurred edges"),
+        (bands(0.5, dtype=np.float32), "whole numbers"),
+    ],
+)
+def test_a_bad_mask_is_left_out_with_its_photo(tmp_path, mask, cause):
+    write_text(write_set(tmp_path, [mask, bands(1, 2)], ".tif") / "classes.txt", "coal\ngangue")
+    write_image(tmp_path / "images/new.jpg"), write_mask(tmp_path / "masks/lost.png", bands(1))
+    reading = read("masks", tmp_path)
+    messages = {file: message for file, _, message in rejections(reading)}
+    assert cause in messages["0.tif"] and "no photo" in messages["lost.png"]
+    states = {name: sample.is_labelled for name, sample in by_name(reading).items()}
+    assert states == {"images/1.jpg": True, "images/new.jpg": False}
+
+
+def test_outlines_with_too_many_points_are_simplified(tmp_path):
+    tile = cv2.circle(np.zeros((50, 50), np.uint8), (25, 25), 22, 255, -1)
+    (
+        write_image(tmp_path / "a.jpg", np.tile(tile, (40, 40))),
+        write_mask(tmp_path / "a_mask.png", np.tile(tile, (40, 40))),
+    )
+    objects = only(read("masks", tmp_path)).objects
+    assert areas_px2(objects) == pytest.approx([np.count_nonzero(tile)] * 1600, rel=0.02)
