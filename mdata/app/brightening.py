@@ -1,16 +1,14 @@
-"""Brightened pictures of dark originals, for the App. Nothing trains on them."""
+"""Pictures for the App: dark originals brightened, and TIFF, which browsers lack, as JPEG. Nothing trains on them."""
 
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
-from threading import Event
 
 import cv2
 import numpy as np
 
+from mdata.app.review_views import PLAIN_ENDING
 from mdata.core.dataset import Dataset
 from mdata.core.files import file_key, write_atomically
 from mdata.core.images import ImageError, Pixels, load_image, save_image
@@ -19,6 +17,7 @@ from mdata.core.sample import Sample
 
 _DARK_LEVEL, _WANTED_LEVEL = 50, 105  # of the median pixel
 _SIDE_PX = 2560
+_TIFF = (".tif", ".tiff")
 FIRST_TURN_S = 1.5  # which the App waits for
 
 
@@ -31,45 +30,40 @@ class Brightener:
         self.waiting = [sample for sample in dataset.samples if sample.is_original]
         self._listing = folder / "not-dark.txt"
         self._not_dark = set(self._listing.read_text(encoding="utf-8").split()) if self._listing.exists() else set()
-        self._turn_s, self._stopped = FIRST_TURN_S, Event()
+        self._turn_s = FIRST_TURN_S
 
-    def take_turn(self) -> None:
+    def take_turn(self, is_stopped: Callable[[], bool] = lambda: False) -> None:
         ends = time.monotonic() + self._turn_s
-        in_time = takewhile(lambda _: time.monotonic() < ends and not self._stopped.is_set(), self.waiting)
-        found = list(map_threads(self._brightened_file, in_time))
+        in_time = takewhile(lambda _: time.monotonic() < ends and not is_stopped(), self.waiting)
+        found = list(map_threads(self._picture, in_time))
         self.files |= {sample.id: file for sample, file in zip(self.waiting, found, strict=False) if file}
         self.waiting, self._turn_s = self.waiting[len(found) :], 2 * self._turn_s
         write_atomically(self._listing, "\n".join(self._not_dark).encode())
         self.store(self.files)
 
-    @contextmanager
-    def in_background(self) -> Iterator[None]:
-        """Takes the remaining turns, for as long as the block lasts."""
-
-        def go_on() -> None:
-            while self.waiting and not self._stopped.is_set():
-                self.take_turn()
-
-        with ThreadPoolExecutor(1) as pool:
-            going = pool.submit(go_on)
-            try:
-                yield
-            finally:
-                self._stopped.set()
-        going.result()
-
-    def _brightened_file(self, sample: Sample) -> str | None:
-        if (key := file_key(sample.path)) in self._not_dark:
-            return None
+    def _picture(self, sample: Sample) -> str | None:
+        """The file that the App shows in the place of the image's own, if it needs one."""
+        key = file_key(sample.path)
+        bright_file, plain_file = self.folder / f"{key}.jpg", self.folder / f"{key}{PLAIN_ENDING}"
         try:
-            if not (file := self.folder / f"{key}.jpg").exists():
-                if 2 * np.count_nonzero((small := load_image(sample.path, 128)) < _DARK_LEVEL) <= small.size:
+            if key not in self._not_dark and not bright_file.exists():
+                if _is_dark(load_image(sample.path, 128)):
+                    save_image(bright_file, brightened(load_image(sample.path, _SIDE_PX)))
+                else:
                     self._not_dark.add(key)
-                    return None
-                save_image(file, brightened(load_image(sample.path, _SIDE_PX)))
+            if key not in self._not_dark:
+                return str(bright_file)
+            if sample.path.suffix.lower() not in _TIFF:
+                return None
+            if not plain_file.exists():
+                save_image(plain_file, load_image(sample.path, _SIDE_PX))
         except ImageError:  # `audit` reports those
             return None
-        return str(file)
+        return str(plain_file)
+
+
+def _is_dark(pixels: Pixels) -> bool:
+    return bool(2 * np.count_nonzero(pixels < _DARK_LEVEL) > pixels.size)
 
 
 def brightened(pixels: Pixels) -> Pixels:

@@ -1,69 +1,103 @@
-"""Prepares what the App shows, and serves it."""
+"""Opens the App on a project. In a large one, the slow work goes on behind the open App."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from threading import Event
+from typing import TYPE_CHECKING
 
-from mdata.app.brightening import Brightener
+from mdata.app.appearance import arrange
+from mdata.app.preparing import prepare_runs, stored_run
+from mdata.app.review_views import opening_view, predictions_field
 from mdata.app.server import starting_server
-from mdata.core.collector import collector_paused
-from mdata.core.dataset import Dataset
-from mdata.experiments.evaluating import saved_scorer, shown_runs
-from mdata.experiments.outcomes import store_outcomes
+from mdata.app.views import save_app_views
+from mdata.core.progress import SILENT
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies
-from mdata.review.deciding import refresh_suspects
-from mdata.scoring.marking import Marking
-from mdata.store.derived import mark_truth, write_derived
-from mdata.store.schema import BRIGHTENED
+from mdata.store.derived import write_derived
+from mdata.store.schema import BRIGHTENED, TRUTH
 
-_EVALUATED_RUNS = 6  # that the App gets, as each is scored again
+if TYPE_CHECKING:
+    from mdata.app.brightening import Brightener
+
+LARGE_IMAGES = 3000  # in a project with more, the App opens before its views are up to date
 
 
 @contextmanager
 def open_app(repository: Repository, run: str | None = None, *, port: int | None = None) -> Iterator[str]:
-
+    """Serve the App within a `with` block, showing a run's predictions. Yields its address."""
     repository.require_project()
-    with starting_server(port) as server:
-        from mdata.app.serving import serve
+    with starting_server(port) as server:  # first, as it takes the longest
+        contents = _Contents(repository, run)
+        repository.record()
+        with repository.store() as stored:
+            is_large = stored.samples.estimated_document_count() > LARGE_IMAGES
+        if not is_large:
+            contents.prepare()
+        contents.arrange()
+        with repository.store() as stored:
+            record, stages = stored.record(), opening_view(stored, contents.shown_run)
+        server.show(record, stages)
 
-        markings = _prepare_review(repository, dataset := repository.record(), run)
-        brightener = _start_brightening(repository, dataset)
-        has_dark = bool(brightener.files or brightener.waiting)
+        if not contents.is_complete:
+            repository.reporter.say("The App's views are still being updated. Reload its page in a minute to see all.")
         try:
-            with (
-                serve(repository.dataset_name, markings, list(dataset.classes), server, has_dark=has_dark) as address,
-                brightener.in_background(),
-            ):
-                yield address
+            with contents.completing():
+                yield server.address
         finally:
             repository.record()
 
 
-@collector_paused()
-def _prepare_review(repository: Repository, dataset: Dataset, run: str | None) -> list[Marking]:
+class _Contents:
+    """What the App shows besides the labels: a run's errors, suspects, and pictures of dark images."""
 
-    remake_missing_copies(dataset, repository.reporter)
-    runs = shown_runs(repository.root, run, dataset)[:_EVALUATED_RUNS]
-    # The first is stored last, as a crowded image keeps the latest.
-    markings = [
-        store_outcomes(repository, own, dataset, saved_scorer(repository.root, own, dataset)) for own in runs[::-1]
-    ][::-1]
-    if runs:
-        refresh_suspects(repository, runs[0], dataset, markings[0].scorer)
-    with repository.store() as stored:
-        mark_truth(stored, dataset, [marking.truth() for marking in markings])
-    return markings
+    def __init__(self, repository: Repository, requested_run: str | None) -> None:
+        self.repository, self.requested_run = repository, requested_run
+        self.shown_run = stored_run(repository, requested_run)
+        self._brightener: Brightener | None = None
+        self._stopped = Event()
 
+    @property
+    def is_complete(self) -> bool:
+        return self._brightener is not None and not self._brightener.waiting
 
-def _start_brightening(repository: Repository, dataset: Dataset) -> Brightener:
-    folder = repository.work / "cache" / "brightened"
+    def prepare(self) -> None:
+        """All but the later turns of the search for dark images."""
+        from mdata.app.brightening import Brightener
 
-    def store(files: dict[str, str]) -> None:
-        with repository.store() as stored:
-            write_derived(stored, dataset, {}, {BRIGHTENED: files})
+        dataset = self.repository.read()
 
-    brightener = Brightener(dataset, folder, store)
-    brightener.take_turn()
-    if brightener.waiting:
-        repository.reporter.say("The search for dark images goes on while the App runs. Reload its page to see them.")
-    return brightener
+        def store_pictures(files: dict[str, str]) -> None:
+            with self.repository.store() as stored:
+                write_derived(stored, dataset, {}, {BRIGHTENED: files})
+
+        remake_missing_copies(dataset, self.repository.reporter)
+        self.shown_run = prepare_runs(self.repository, self.requested_run, self._stopped.is_set)
+        self._brightener = Brightener(dataset, self.repository.work / "cache" / "brightened", store_pictures)
+        self._brightener.take_turn(self._stopped.is_set)
+
+    def arrange(self) -> None:
+        with self.repository.store() as stored:
+            classes = (stored.record().get("classes") or {}).get(TRUTH) or []
+            arrange(stored, self.shown_run and predictions_field(self.shown_run), classes)
+            save_app_views(stored, self.shown_run, dark_pending=not self.is_complete)
+
+    @contextmanager
+    def completing(self) -> Iterator[None]:
+        """Does what is left, for as long as the block lasts."""
+        self.repository = Repository(self.repository.root, SILENT)  # the thread's own, which draws no progress bars
+        with ThreadPoolExecutor(1) as pool:
+            completion = pool.submit(self._complete)
+            try:
+                yield
+            finally:
+                self._stopped.set()
+        completion.result()
+
+    def _complete(self) -> None:
+        if self._brightener is None:
+            self.prepare()
+            if not self._stopped.is_set():
+                self.arrange()
+        while self._brightener and self._brightener.waiting and not self._stopped.is_set():
+            self._brightener.take_turn(self._stopped.is_set)

@@ -1,62 +1,106 @@
-"""The saved views that a day of review goes through."""
+"""The views that a day of review goes through. Each shows only the shapes that it is about."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
+from mdata.app.stages import Stage, exclude_fields, exists, filter_labels, match, sort_by
 from mdata.core.sample import DRAFT_PRIORITY
-from mdata.scoring.marking import Marking
+from mdata.runs import field_suffix
 from mdata.scoring.outcomes import FALSE_ALARMS, UNSURE, WRONG_CLASS
-from mdata.store.schema import BRIGHTENED, DRAFTS, SUSPECTS, SUSPICION, TRUTH
+from mdata.store.dataset import StoredDataset
+from mdata.store.derived import derived_label_fields
+from mdata.store.schema import BRIGHTENED, DRAFTS, SCORING_PREFIX, SUSPECTS, SUSPICION, TRUTH
 
-_GROUP = "review: "
-
-
-def save_review_views(dataset: Any, run: Marking | None, *, has_dark: bool) -> Any:
-    """In the place of the earlier ones. Returns the view to open on."""
-    for name in dataset.list_saved_views():
-        if name.startswith(_GROUP):
-            dataset.delete_saved_view(name)
-    everything = confident(dataset, run) if run else dataset.view()
-    for name, description, view in _views(dataset, everything, run, has_dark):
-        dataset.save_view(_GROUP + name, view, description=description)
-    if run:
-        return confident(dataset.exists(run.field), run)
-    return dataset.sort_by([("augmented_from", 1), ("image_id", 1)])
+REVIEW = "review: "
+PLAIN_ENDING = "-plain.jpg"  # of a picture in the field `brightened` that only stands in for a TIFF
 
 
-def confident(view: Any, run: Marking) -> Any:
-    from fiftyone import ViewField
+class View(NamedTuple):
+    name: str
+    description: str
+    stages: list[Stage]
 
-    return view.filter_labels(run.field, ViewField("outcome") != UNSURE, only_matches=False)
+
+def predictions_field(run: str) -> str:
+    return f"predictions_{field_suffix(run)}"
 
 
-def _views(dataset: Any, everything: Any, run: Marking | None, has_dark: bool) -> Iterator[tuple[str, str, Any]]:
-    from fiftyone import ViewField as F
+def labels_only(stored: StoredDataset, *, but: str | None = None) -> Stage:
+    """Leaves out drafts, suspects and predictions, but for one such field."""
+    overlays = {DRAFTS, SUSPECTS, *derived_label_fields(stored.record())}
+    return exclude_fields(overlays - {but})
 
-    if run:
-        plain, outcome = everything.exclude_fields(SUSPECTS), F("outcome")
-        missed = plain.filter_labels(TRUTH, F(f"{run.key}_missed") == True)  # noqa: E712
-        yield "missed objects", "Labels that no prediction found", missed.sort_by(f"{run.key}_fn", reverse=True)
-        false = plain.filter_labels(run.field, outcome.is_in(FALSE_ALARMS))
-        yield "false alarms", "Predictions that hit no label", false.sort_by(f"{run.key}_fp", reverse=True)
-        yield "wrong class", "Predictions in the right place", plain.filter_labels(run.field, outcome == WRONG_CLASS)
-        suspect = dataset.exclude_fields(run.field).match(F(SUSPICION) > 0)
-        yield "suspect labels", "Select some, then accept or dismiss them", suspect.sort_by(SUSPICION, reverse=True)
-    if dataset.exists(DRAFTS).count("id"):
-        yield (
-            "drafts",
-            "Model-labelled; the most informative first",
-            dataset.exists(DRAFTS).sort_by(DRAFT_PRIORITY, reverse=True),
-        )
-    originals = everything.exists("augmented_from", False)
-    if dataset.exists("augmented_from").count("id"):
-        source = F("augmented_from").if_null(F("_id").to_string())
-        yield "sources beside their copies", "", everything.sort_by(source.concat(F("augmented_from").if_null("")))
-    if has_dark:
-        yield (
-            "dark images",
+
+def opening_view(stored: StoredDataset, run: str | None) -> list[Stage]:
+    """A run's held-out images with its confident predictions, or else all images with the originals first."""
+    if run is None:
+        return [labels_only(stored, but=DRAFTS), sort_by([["augmented_from", 1], ["image_id", 1]])]
+    field = predictions_field(run)
+    confident = filter_labels(field, {"$ne": ["$$this.outcome", UNSURE]}, only_matches=False)
+    return [exists(field), confident, labels_only(stored, but=field)]
+
+
+def run_views(stored: StoredDataset, run: str) -> Iterator[View]:
+    field, key = predictions_field(run), SCORING_PREFIX + field_suffix(run)
+    with_predictions = labels_only(stored, but=field)
+
+    missed = filter_labels(TRUTH, {"$eq": [f"$$this.{key}_missed", True]})
+    yield View(
+        REVIEW + "missed objects",
+        "Labels that no prediction found",
+        [missed, sort_by(f"{key}_fn", reverse=True), labels_only(stored)],
+    )
+
+    false_alarms = filter_labels(field, {"$in": ["$$this.outcome", list(FALSE_ALARMS)]})
+    no_labels = filter_labels(TRUTH, {"$literal": False}, only_matches=False)  # the field stays, for the editor
+    yield View(
+        REVIEW + "false alarms",
+        "Predictions that hit no label",
+        [false_alarms, no_labels, sort_by(f"{key}_fp", reverse=True), with_predictions],
+    )
+
+    wrong_class = filter_labels(field, {"$eq": ["$$this.outcome", WRONG_CLASS]})
+    is_confused = {"$and": [{"$eq": [f"$$this.{key}", "fn"]}, {"$ne": [f"$$this.{key}_id", ""]}]}
+    yield View(
+        REVIEW + "wrong class",
+        "Predictions in the right place, and the labels that they lie on",
+        [wrong_class, filter_labels(TRUTH, is_confused, only_matches=False), with_predictions],
+    )
+
+    yield View(
+        REVIEW + "suspect labels",
+        "Select some, then accept or dismiss them",
+        [match({SUSPICION: {"$gt": 0}}), sort_by(SUSPICION, reverse=True), labels_only(stored, but=SUSPECTS)],
+    )
+
+
+def drafts_view(stored: StoredDataset) -> View:
+    return View(
+        REVIEW + "drafts",
+        "Model-labelled, the most informative first. Correct an image, then press Done",
+        [exists(DRAFTS), sort_by(DRAFT_PRIORITY, reverse=True), labels_only(stored, but=DRAFTS)],
+    )
+
+
+def project_views(stored: StoredDataset, *, dark_pending: bool = False) -> Iterator[View]:
+    """Those that need no run and have images. `dark_pending` says that dark images may yet be found."""
+    without_overlays, originals = labels_only(stored), exists("augmented_from", False)
+    is_dark = {BRIGHTENED: {"$type": "string", "$not": {"$regex": f"{PLAIN_ENDING}$"}}}
+
+    if stored.samples.find_one({DRAFTS: {"$ne": None}}, {"_id": True}):
+        yield drafts_view(stored)
+    if stored.samples.find_one({"augmented_from": {"$ne": None}}, {"_id": True}):
+        source_id = {"$ifNull": ["$augmented_from", {"$toString": "$_id"}]}
+        source_first = {"$concat": [source_id, {"$ifNull": ["$augmented_from", ""]}]}
+        yield View(REVIEW + "sources beside their copies", "", [sort_by(source_first), without_overlays])
+    if dark_pending or stored.samples.find_one(is_dark, {"_id": True}):
+        is_picture_of_tiff = {"$regexMatch": {"input": f"${BRIGHTENED}", "regex": f"{PLAIN_ENDING}$"}}
+        yield View(
+            REVIEW + "dark images",
             "Shown brightened; the media field `filepath` shows them as taken",
-            originals.exists(BRIGHTENED),
+            [exists(BRIGHTENED), match({"$expr": {"$not": is_picture_of_tiff}}), without_overlays],
         )
-    for fold in dataset.distinct("fold"):
-        yield f"fold {fold}", "Its held-out originals", originals.match(F("fold") == fold)
+    for fold in sorted(fold for fold in stored.samples.distinct("fold") if isinstance(fold, int)):
+        yield View(
+            f"{REVIEW}fold {fold}", "Its held-out originals", [originals, match({"fold": fold}), without_overlays]
+        )

@@ -4,8 +4,11 @@ import logging
 import os
 from typing import Any
 
+from mdata.app.views import save_project_views
 from mdata.core.errors import MdataError
 from mdata.core.progress import SILENT
+from mdata.store.connection import connect
+from mdata.store.dataset import StoredDataset
 from mdata.store.service import local_port
 from mdata.store.settings import database_settings
 
@@ -28,6 +31,8 @@ def import_fiftyone() -> Any:
 
 def ids_in_view(dataset_name: str, view_name: str) -> list[str]:
     """The images of a saved view. Its name may lack the group: `missed objects` for `review: missed objects`."""
+    if stored := StoredDataset.find(connect(SILENT), dataset_name):
+        save_project_views(stored)
     dataset = import_fiftyone().load_dataset(dataset_name, reload=True)
     names = dataset.list_saved_views()
     if not (fitting := [name for name in names if view_name in (name, name.partition(": ")[2])]):

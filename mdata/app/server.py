@@ -1,17 +1,21 @@
 """The App's web server. It takes seconds to start, so it starts first, while mdata works out what to show."""
 
+import json
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from typing import IO
 
 from mdata.app.sdk import prepare_environment
+from mdata.app.stages import Stage
 from mdata.core.errors import MdataError
+from mdata.store.connection import Document
 from mdata.store.service import start_wrapped
 from mdata.store.settings import fiftyone_folder
 
@@ -26,27 +30,41 @@ class Server:
     wrapper: subprocess.Popen[bytes]
     output: IO[bytes]
 
-    def wait_until_up(self) -> None:
+    @property
+    def address(self) -> str:
+        return f"http://{ADDRESS}:{self.port}"
+
+    def show(self, dataset_record: Document, stages: Sequence[Stage]) -> None:
+        """Say what a browser is to open on, as a session of FiftyOne's SDK would."""
+        colours = dataset_record["app_config"].get("color_scheme") or {}
+        state = {
+            "dataset": dataset_record["name"],
+            "view": stages,
+            "color_scheme": {key: value for key, value in colours.items() if key != "_id"},
+        }
+        event = {"event": "state_update", "subscription": "mdata", "data": {"state": state}}
+        self._wait_until_up()
+        with closing(HTTPConnection(ADDRESS, self.port, timeout=_PATIENCE_S)) as connection:
+            connection.request("POST", "/event", json.dumps(event))
+            if (response := connection.getresponse()).status != 200:
+                raise MdataError(f"The App's server could not open the project: {response.read().decode()[-300:]}")
+
+    def _wait_until_up(self) -> None:
         deadline = time.monotonic() + _PATIENCE_S
         while self.wrapper.poll() is None and time.monotonic() < deadline:
             with suppress(OSError), socket.create_connection((ADDRESS, self.port), timeout=1):
                 return
-            time.sleep(0.05)
+            time.sleep(0.02)
         self.output.seek(0)
         last_words = self.output.read().decode(errors="replace").strip().rpartition("\n")[2]
         raise MdataError(f"The App's server did not start on port {self.port}: {last_words or 'it does not answer'}.")
-
-    def stop(self) -> None:
-        """FiftyOne calls this when its session closes."""
-        assert self.wrapper.stdin is not None
-        self.wrapper.stdin.close()
 
 
 @contextmanager
 def starting_server(requested_port: int | None) -> Iterator[Server]:
     port = _free_port(requested_port)
     prepare_environment()
-    command = ["--51-service", "server", sys.executable, "main.py", "--port", str(port), "--address", ADDRESS]
+    command = ["--51-service", "server", sys.executable, "-P", "-m", "mdata.app.server_process", ADDRESS, str(port)]
     with tempfile.TemporaryFile() as output, start_wrapped(command, fiftyone_folder() / "server", output) as wrapper:
         yield Server(port, wrapper, output)
 

@@ -14,7 +14,9 @@ from pymongo import UpdateOne
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.objects import Objects
+from mdata.scoring.outcomes import FALSE_ALARMS
 from mdata.store import schema
+from mdata.store.connection import Document
 from mdata.store.dataset import StoredDataset, Write
 from mdata.store.labels import label_type, objects_document
 
@@ -24,6 +26,7 @@ _CROWDED_BYTES, _FULL_BYTES = 7 << 20, 13 << 20
 _SLIGHT_BYTES = 1 << 19
 _OBJECT_BYTES, _POINT_BYTES = 600, 32  # at most, as BSON
 _MARKS_PER_IMAGE = 6000
+_WRITE_ID = "mdata_write_id"  # in a field's `info`
 _SIZE = {"$bsonSize": "$$ROOT"}
 
 
@@ -38,6 +41,8 @@ def write_derived(
     if taken := names & {field["name"] for field in schema.users_fields(stored.record()["sample_fields"])}:
         raise MdataError(f"mdata needs the field name {min(taken)!r}, which you use. Rename yours in FiftyOne.")
     declared = [schema.derived_labels(field, kinds[field], found.values()) for field, found in labels.items()]
+    for declaration in declared:
+        declaration["info"][_WRITE_ID] = str(ObjectId())
     stored.redeclare(names, [*declared, *(schema.derived_value(field, own.values()) for field, own in values.items())])
     stored.samples.update_many(
         {"$or": [{name: {"$exists": True}} for name in names]}, {"$unset": dict.fromkeys(names, "")}
@@ -49,9 +54,7 @@ def write_derived(
             sample, room = dataset.by_id[id_], (_FULL_BYTES - sizes.get(id_, _SLIGHT_BYTES)) / 2
             own = {f: _best_within(found[id_].with_ids(f + id_), room) for f, found in labels.items() if id_ in found}
             documents = {
-                field: objects_document(
-                    found, (sample.width, sample.height), kinds[field], filled=field == schema.SUSPECTS
-                )
+                field: _labels_document(field, found, (sample.width, sample.height), kinds[field])
                 for field, found in own.items()
             }
             plain = {field: found.get(id_) for field, found in values.items()}
@@ -78,6 +81,20 @@ def mark_truth(stored: StoredDataset, dataset: Dataset, runs: Sequence[Marks]) -
         return UpdateOne({"_id": ObjectId(sample_id), path: {"$type": "array"}}, [stage]), len(merged)
 
     stored.bulk(map(update, set().union(*runs)))
+
+
+def derived_label_fields(record: Document) -> dict[str, str]:
+    """A dataset's fields of predictions and suspects, each with an id that changes whenever it is written anew."""
+    declared = {field["name"]: field for field in record["sample_fields"] if field["embedded_doc_type"]}
+    return {name: declared[name]["info"].get(_WRITE_ID, "") for name in schema.derived_fields(declared.values())}
+
+
+def _labels_document(field: str, objects: Objects, size: tuple[int, int], kind: schema.LabelType) -> Document:
+    """Outlines that need a look are filled, so that they show in the App's grid."""
+    document = objects_document(objects, size, kind)
+    for polyline in document.get("polylines", ()):
+        polyline["filled"] = field == schema.SUSPECTS or polyline.get("outcome") in FALSE_ALARMS
+    return document
 
 
 def _make_room(stored: StoredDataset, coming: set[str]) -> dict[str, int]:

@@ -1,36 +1,20 @@
 import json
-import shutil
 import time
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from PIL import Image
+from playwright.sync_api import expect
 
 from making import run_mdata, texture, write_image
 from mdata.core.images import load_image
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--no-first-run"]
-
-
-@pytest.fixture
-def page():
-    if not CHROMIUM:
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        page = browser.new_page(viewport={"width": 1500, "height": 900})
-        page.route(lambda url: not url.startswith(("http://127.0.0.1", "blob:", "data:")), lambda route: route.abort())
-        page.set_default_timeout(60_000), expect.set_options(timeout=60_000)
-        yield page
-        browser.close()
 
 
 def stats(project):
     return json.loads(run_mdata(project.root, "stats", "--json").stdout)
 
 
-def test_a_day_of_review_in_the_app(faulty, page, tmp_path, fo):
+def test_a_day_of_review_in_the_app(faulty, visitor, tmp_path, fo):
     write_image(tmp_path / "night/dark.jpg", texture(99) // 8)
     faulty.import_("images", tmp_path / "night"), faulty.augment(["dust"]), faulty.kfold(2)
     scored, states, objects = faulty.evaluate("right"), len(faulty.history()), stats(faulty)["objects"]
@@ -53,16 +37,15 @@ def test_a_day_of_review_in_the_app(faulty, page, tmp_path, fo):
         )
         assert len(faulty.history()) == states
 
+        page = visitor.page
         page.goto(address)
-        page.locator("button.MuiButton-root", has_text="Dismiss").click()  # FiftyOne's greeting
-        page.locator("[data-cy=saved-views-selection]").click()
-        page.get_by_text("review: suspect labels").click()
-        expect(page.locator("[data-cy=entry-counts]")).to_contain_text("6 samples")
-        page.locator("[data-cy=looker]").first.click()
-        page.locator("[data-cy=modal]").get_by_text("Accept").click()
+        visitor.choose_view("review: suspect labels")
+        visitor.expect_count(6)
+        visitor.open_image()
+        visitor.find("mdata-accept").dblclick()
         expect(page.get_by_text("Accepted suspects: 1")).to_be_visible()
-        expect(page.locator("[data-cy=modal]")).to_be_hidden()
-        expect(page.locator("[data-cy=entry-counts]")).to_contain_text("5 samples")
+        expect(visitor.find("modal")).to_be_hidden()
+        visitor.expect_count(5)
         assert faulty.history()[-1].event == "accept 1 in review"
         assert stats(faulty)["objects"] != objects
 
@@ -71,11 +54,14 @@ def test_a_day_of_review_in_the_app(faulty, page, tmp_path, fo):
         page.get_by_text("Model Evaluation").click()
         page.get_by_text("mdata_right", exact=True).last.click()
         expect(page.get_by_role("row", name="mAP")).to_contain_text(f"{scored.mask.ap:.3f}".rstrip("0"))
+        missed = scored.operating_point.errors["missed"]
+        expect(page.get_by_text(f"{missed} that mdata evaluate calls missed")).to_be_visible()
         page.get_by_role("row", name="False Positives").get_by_role("button").click()
         expect(page.locator("[data-cy=entry-counts]")).to_contain_text("4 samples")
 
 
 def test_the_app_opens_before_all_dark_images_are_found(project, tmp_path, fo, monkeypatch):
+    write_image(tmp_path / "shift/scan.tif", texture(20))
     monkeypatch.setattr("mdata.app.brightening.FIRST_TURN_S", 1e-7)
     for number in range(12):
         write_image(tmp_path / f"shift/{number}.jpg", texture(number) // (8 if number > 8 else 1))
@@ -84,8 +70,11 @@ def test_the_app_opens_before_all_dark_images_are_found(project, tmp_path, fo, m
     with project.app():
         dataset, ends = fo.load_dataset(project.dataset_name, reload=True), time.monotonic() + 60
         dark = dataset.load_saved_view("review: dark images")
-        while len(names := dark.values("original_path")) < 3 and time.monotonic() < ends:
+        while len(dataset.exists("brightened").values("id")) < 4 and time.monotonic() < ends:
             time.sleep(0.1)
-        assert sorted(names) == ["10.jpg", "11.jpg", "9.jpg"]
+        assert sorted(dark.values("original_path")) == ["10.jpg", "11.jpg", "9.jpg"]
+        (picture,) = dataset.match({"original_path": "scan.tif"}).values("brightened")
+        assert Image.open(picture).format == "JPEG"
+        assert np.abs(load_image(picture).astype(int) - texture(20)).mean() < 4
         assert dataset.app_config.grid_media_field == "brightened"
     assert len(project.history()) == states

@@ -16,8 +16,8 @@ def stored_of(project):
 def test_runs_on_a_crowded_image_never_fill_its_document(imported, tmp_path):
     bearings = np.linspace(0, 2 * np.pi, 1000, endpoint=False)
     ring = (50 + 9 * np.column_stack([np.cos(bearings), np.sin(bearings)])).round(2).ravel().tolist()
-    results = [{"image_id": 1, "category_id": 1, "score": n / 200, "segmentation": [ring]} for n in range(200)]
-    file = write_text(tmp_path / "theirs.json", json.dumps([*results, results[0] | {"image_id": 2}]))
+    results = [{"file_name": "0.jpg", "category_id": 1, "score": n / 200, "segmentation": [ring]} for n in range(200)]
+    file = write_text(tmp_path / "theirs.json", json.dumps([*results, results[0] | {"file_name": "1.jpg"}]))
     for name in "abcde":  # 6 MB each
         imported.evaluate(predictions=file, name=name)
     crowded, other = (stored_of(imported).samples.find_one({"image_id": number}) for number in (1, 2))
