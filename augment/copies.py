@@ -1,7 +1,6 @@
 """Stored copies: planned from seeds, so that each can be made again and never needs to be made twice."""
 
 import shutil
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +21,7 @@ from mdata.core.images import ImageError, Pixels, encode_image, load_image, save
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
-from mdata.core.sample import Lineage, Sample, checked_header
+from mdata.core.sample import Lineage, Sample, checked_header, is_intact
 
 TAG = "augmented"
 _FORMAT = 1  # of a copy's parameters
@@ -32,16 +31,26 @@ _SPARE_BYTES = 200 << 20  # for the database and the snapshots
 def plan_copy(source: Sample, recipe: Recipe, seed: int, index: int, folder: Path) -> Sample:
     """A copy with all its random choices made, but neither pixels nor labels yet."""
     id_ = stable_id(source.id, source.width, source.height, sorted(recipe.items()), seed, index)
-    own_seed = int(id_[:13], 16)
-    severities = {name: round(stream(own_seed, f"{name} severity").uniform(*ends), 4) for name, ends in recipe.items()}
+    copy_seed = int(id_[:13], 16)
+    severities = {name: round(stream(copy_seed, f"{name} severity").uniform(*ends), 4) for name, ends in recipe.items()}
     targets = (source.objects or NO_OBJECTS).targets
     bare_boxes = targets.boxes_xyxy[np.array([not outline for outline in targets.outlines], dtype=bool)]
-    placed = Placement.draw(source.width, source.height, severities, bare_boxes, stream(own_seed, "geometry"))
+    placed = Placement.draw(source.width, source.height, severities, bare_boxes, stream(copy_seed, "geometry"))
     geometry = {"turn_deg": placed.turn_deg, "mirror": placed.mirror, "flip": placed.flip}
-    parameters = {"format": _FORMAT, "seed": own_seed, "severities": severities, "geometry": geometry}
+    parameters = {"format": _FORMAT, "seed": copy_seed, "severities": severities, "geometry": geometry}
+    parameters["plan"] = {"recipe": {name: list(ends) for name, ends in recipe.items()}, "seed": seed, "index": index}
     name = f"{source.name.rpartition('.')[0]}_aug{id_[:8]}.jpg"
-    path = folder / id_[:2] / f"{id_}-{_beginning(source.path)}.jpg"
-    return Sample(path, name, *placed.size, tags=(TAG,), id=id_, lineage=Lineage(source.id, "", parameters))
+    path = folder / id_[:2] / f"{id_}-{source.content[:8]}.jpg"
+    return Sample(path, name, *placed.size, tags=(TAG,), id=id_, lineage=Lineage(source.id, parameters))
+
+
+def plan_again(copy: Sample, source: Sample, folder: Path) -> Sample:
+    """What `augment` would have planned in the place of `copy`, had it been given `source`."""
+    parameters = _parameters(copy)
+    same_severities = {name: (severity, severity) for name, severity in parameters["severities"].items()}
+    plan = parameters.get("plan") or {"recipe": same_severities, "seed": parameters["seed"], "index": 0}
+    recipe = {name: (low, high) for name, (low, high) in plan["recipe"].items()}
+    return replace(plan_copy(source, recipe, plan["seed"], plan["index"], folder), tags=copy.tags)
 
 
 def render(copy: Sample, source: Sample, pixels: Pixels) -> tuple[Sample, Pixels]:
@@ -69,17 +78,12 @@ def make_copies(
 
 
 def remake(copies: Sequence[Sample], dataset: Dataset, reporter: Reporter) -> None:
-    """Make the images of stored copies again, as far as their sources are there."""
-    possible = [copy for copy in copies if dataset.source_of(copy).path.exists()]
+    """Make the images of stored copies again, as far as their sources are there and unchanged."""
+    possible = [copy for copy in copies if is_intact(dataset.source_of(copy))]
     if possible:
         reporter.say(f"Making {len(possible)} copies again from their seeds.")
         for _ in make_copies(possible, dataset, reporter):
             pass
-
-
-def still_fits(copy: Sample, source: Sample) -> bool:
-    """False once the source has been replaced by an image of another size."""
-    return _placement(copy, source).size == (copy.width, copy.height)
 
 
 def relabel(copy: Sample, source: Sample) -> Sample:
@@ -116,13 +120,6 @@ def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporte
     reporter.say(f"{need} ({free / 1e9:,.1f} GB free).")
 
 
-def _beginning(image: Path) -> str:
-    """In a copy's file name, so that what an earlier run left is never taken for a copy of another picture."""
-    with suppress(OSError), image.open("rb") as file:
-        return f"{zlib.crc32(file.read(1 << 17)):08x}"
-    return ""  # reading its pixels will name the cause
-
-
 def _source_pixels(source: Sample) -> Pixels:
     checked_header(source)
     return load_image(source.path)
@@ -143,5 +140,5 @@ def _labelled(copy: Sample, source: Sample, clean: Pixels | None, spoiled: Pixel
     objects = source.objects and placement.objects(source.objects)
     if objects and clean is not None and spoiled is not None and spoiled is not clean and spoiled.shape == clean.shape:
         objects = objects.ignoring(hidden(clean, spoiled, objects.boxes_xyxy))
-    lineage = Lineage(source.id, source.labels_digest(), _parameters(copy))
+    lineage = Lineage(source.id, _parameters(copy))
     return replace(copy, objects=objects, marks=placement.marks(source.marks), lineage=lineage)

@@ -73,13 +73,24 @@ class Export:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """So that the project knows its classes again, whatever they are called when the export comes back."""
+
+    project_id: str
+    classes: dict[str, int]
+
+
+@dataclass(frozen=True)
 class _Manifest:
     files: list[str]
     finished: bool
+    origin: Origin | None = None
     format: int = 1
 
 
-def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Reporter = SILENT) -> None:
+def save(
+    out: Path, files: Iterable[File], *, link: bool = False, origin: Origin | None = None, reporter: Reporter = SILENT
+) -> None:
     """Write `files` below `out`, in the place of an earlier export there and of nothing else."""
     contents = dict(files)
     prefix = os.path.join(out, "")
@@ -92,7 +103,16 @@ def save(out: Path, files: Iterable[File], *, link: bool = False, reporter: Repo
     for name in earlier:  # left in place, one fold's val images would stay among the next one's train images
         Path(prefix + name).unlink(missing_ok=True)
     write_files(out, contents, reporter, link=link)
-    write_record(out / MANIFEST, _Manifest(list(contents), finished=True))
+    write_record(out / MANIFEST, _Manifest(list(contents), finished=True, origin=origin))
+
+
+def exported_classes(path: Path, project_id: str) -> dict[str, int] | None:
+    """The project's classes when it exported `path`; None if it did not."""
+    for folder in (path, *path.parents):
+        if (folder / MANIFEST).is_file():
+            origin = read_record(folder / MANIFEST, _Manifest, "Delete it.").origin
+            return origin.classes if origin and origin.project_id == project_id else None
+    return None
 
 
 def write_files(out: Path, contents: Mapping[str, Content], reporter: Reporter, *, link: bool = False) -> None:

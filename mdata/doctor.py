@@ -60,10 +60,15 @@ def _weights() -> Check:
 
 def _project(root: Path, reporter: Reporter) -> Check:
     try:
-        dataset = Repository(root, reporter).read()
+        dataset = (repository := Repository(root, reporter)).record(thorough=True)
     except MdataError as error:
         return Check("project", False, f"{root} does not open", str(error))
     detail = f"{root}: {len(dataset.samples)} images in the dataset {ProjectFile.read(root).dataset}"
+    if unreadable := repository.unreadable:
+        detail += f"; {len(unreadable)} more cannot be read, such as {unreadable[0]}"
+        return Check(
+            "project", False, detail, "Mend or delete them in FiftyOne, or `mdata restore` a state from before."
+        )
     if missing := [sample.path for sample in dataset.samples if sample.is_original and not sample.path.exists()]:
         return Check(
             "project",

@@ -80,8 +80,9 @@ class Project:
     def restore(self, state: int | None = None) -> Restored:
         """Return to a state of the history; by default, to just before the last command that changed something."""
         from mdata.history.restoring import restore
+        from mdata.review.suspect_list import show_again
 
-        return restore(self._repository, state)
+        return restore(self._repository, state, then=show_again)
 
     @collector_paused()
     def stats(self) -> Stats:
@@ -279,11 +280,11 @@ class Project:
 
         return decide(self._repository, ids, accept=False)
 
-    def finish(self, image_ids: Sequence[str]) -> Decided:
-        """Say that these images are complete: their drafts become labels, and one with neither is confirmed empty."""
+    def finish(self, images: Sequence[str]) -> Decided:
+        """Say that these images, by id or name, are complete. Their drafts become labels; with none, they are empty."""
         from mdata.review.deciding import finish
 
-        return finish(self._repository, image_ids)
+        return finish(self._repository, images)
 
     def prelabel(self, **options: Any) -> Drafted:
         """Draft labels for the unlabelled images, with a `run`, a detector of people (`pretrained`), or `sam`.

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from mdata.core.objects import Objects
 FORMAT = 1  # of every file in a run's folder
 EXTERNAL = "external"  # the model of a run that is another detector's predictions
 WEIGHTS = "model.safetensors"
+_BY_CLASS_IDS = "ids:"  # begins a digest of labels that does not go by the names of their classes
 _RECORD, _SCORE, _MODEL, _LOSSES = "run.json", "score.json", "model.json", "losses.csv"
 
 
@@ -90,21 +92,26 @@ class Run:
 
     def class_changes(self, dataset: Dataset) -> dict[str, str | None]:
         """What has become of its classes since: a new name, or None for one that is gone."""
-        by_number = {number: name for name, number in dataset.classes.items()}
-        now = {
-            name: by_number.get(number) or dataset.class_changes.get(name, name)
-            for name, number in self.classes.items()
-        }
-        return {
-            old: new if new in dataset.classes else None
-            for old, new in now.items()
-            if new != old or new not in dataset.classes
-        }
+        changes = dataset.class_changes_since(self.classes)
+        return changes | {old: None for old in self.classes if changes.get(old, old) not in dataset.classes}
 
     def labels_digest(self, dataset: Dataset) -> str:
         """Of the labels that it is scored against."""
-        scored = (dataset.by_id.get(id_) for split in self.splits for id_ in split.test_ids)
-        return stable_id([sample and sample.labels_digest() for sample in scored])
+        table = dataset.table
+        scored = table.among("id", self._test_ids()) & table["is_labelled"] & ~table["is_excluded"]
+        return (
+            _BY_CLASS_IDS
+            + sha256(table["id"][scored].tobytes() + table["labels_digest"][scored].tobytes()).hexdigest()[:24]
+        )
+
+    def _has_labels(self, digest: str, dataset: Dataset) -> bool:
+        if digest.startswith(_BY_CLASS_IDS):
+            return digest == self.labels_digest(dataset)
+        scored = map(dataset.by_id.get, self._test_ids())
+        return digest == stable_id([sample and sample.labels_digest() for sample in scored])
+
+    def _test_ids(self) -> list[str]:
+        return [id_ for split in self.splits for id_ in split.test_ids]
 
     def saved_score(self, root: Path) -> SavedScore | None:
         file = self.folder(root) / _SCORE
@@ -115,19 +122,19 @@ class Run:
 
     def is_stale(self, dataset: Dataset) -> bool:
         """Whether images that it trained on have since turned out to be family of images that it was scored on."""
-        family = {sample.id: sample.family for sample in dataset.samples if sample.family}
-        return any(
-            {family.get(id_) for id_ in split.train_ids} & {family.get(id_) for id_ in split.test_ids} - {None}
-            for split in self.splits
-            if not split.allows_leaks
-        )
+        family_of = dict(zip(dataset.table.ids(), dataset.table["family"].tolist(), strict=True))
+        for split in self.splits:
+            scored = set(map(family_of.get, split.test_ids)) - {None, b""}
+            if not split.allows_leaks and not scored.isdisjoint(map(family_of.get, split.train_ids)):
+                return True
+        return False
 
     def state(self, root: Path, dataset: Dataset) -> str:
         if not self.finished:
             return "unfinished"
         if self.is_stale(dataset):
             return "stale: it trained on family of its test images; train again"
-        if (score := self.saved_score(root)) and score.labels != self.labels_digest(dataset):
+        if (score := self.saved_score(root)) and not self._has_labels(score.labels, dataset):
             return f"stale: labels have changed; run `mdata evaluate {self.name}`"
         return "finished"
 

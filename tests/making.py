@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import zlib
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -50,8 +51,11 @@ def texture(seed, width=160, height=120):
 
 
 def write_image(path, pixels=None, size=(100, 80), **options):
+    """By default a picture that no file of another name or folder has."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(texture(0, *size) if pixels is None else pixels).save(path, **options)
+    Image.fromarray(texture(zlib.crc32("/".join(path.parts[-2:]).encode()), *size) if pixels is None else pixels).save(
+        path, **options
+    )
     return path
 
 

@@ -54,18 +54,19 @@ def review(
         list[str] | None, Option(metavar="ID", help="Apply this fix. Repeatable. `drafts` is all drafts.")
     ] = None,
     dismiss: Annotated[list[str] | None, Option(metavar="ID", help="Never suggest this again. Likewise.")] = None,
+    done: Annotated[
+        list[str] | None,
+        Option(metavar="IMAGE", help="This image is complete, with its drafts or with none. Repeatable."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List the labels that are probably wrong. They are easier to judge in `mdata app`."""
-    if accept and dismiss:
-        raise UsageError("Give --accept or --dismiss, one at a time.")
+    if sum(map(bool, (accept, dismiss, done))) > 1:
+        raise UsageError("Give --accept, --dismiss or --done, one at a time.")
     project = open_project()
-    if ids := accept or dismiss:
-        show(
-            (project.accept if accept else project.dismiss)(ids),
-            as_json,
-            lambda own: [f"{own} `mdata restore` undoes it."],
-        )
+    if ids := accept or dismiss or done:
+        decide = project.accept if accept else project.dismiss if dismiss else project.finish
+        show(decide(ids), as_json, lambda decided: [f"{decided} `mdata restore` undoes it."])
     else:
         show(project.suspects(run), as_json, _suspects)
 
@@ -106,10 +107,12 @@ def prelabel(
 
 
 def _suspects(result: "Suspects") -> Iterator[str]:
-    kinds = "".join(f"; {count:,} {kind}" for kind, count in Counter(own.kind for own in result.suspects).most_common())
+    kinds = "".join(
+        f"; {count:,} {kind}" for kind, count in Counter(suspect.kind for suspect in result.suspects).most_common()
+    )
     yield f"{result.run} disagrees with the labels in {many(len(result.suspects), 'place')}{kinds}."
     if result.suspects:
-        rows = [(own.id, own.suspicion, own.image, own.what) for own in result.suspects[:LISTED]]
+        rows = [(suspect.id, suspect.suspicion, suspect.image, suspect.what) for suspect in result.suspects[:LISTED]]
         yield from table(("id", "suspicion", "image", "what"), rows)
         yield "Next: mdata app, and its view `review: suspect labels`"
 

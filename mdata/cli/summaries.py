@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mdata.cli.terminal import table
 from mdata.core.folding import LEAKS_STAMP
+from mdata.core.words import many
 
 if TYPE_CHECKING:
     from mdata.converters.reading import Problem
@@ -28,17 +29,14 @@ LISTED = 20
 _CLASS_COLUMNS = 8
 
 
-def many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def totals(counts: Counts) -> Iterator[str]:
     kinds = {"augmented": counts.images - counts.originals, "unlabelled": counts.unlabelled, "empty": counts.empty}
     of_them = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
     images = many(counts.images, "image") + (f" ({of_them})" if of_them else "")
     ignored = f" ({many(counts.ignored, 'ignore region')})" if counts.ignored else ""
     yield f"The project has {images} and {many(counts.objects, 'object')}{ignored}."
-    yield from [f"Drafts that wait for review: {counts.drafts:,}."] if counts.drafts else ()
+    if counts.drafted:
+        yield f"Drafts that wait for review: {counts.drafts:,}, in {many(counts.drafted, 'image')}."
 
 
 def classes(counts: Counts) -> Iterator[str]:
@@ -145,7 +143,16 @@ def audited(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def history(states: Sequence[State]) -> Iterator[str]:
-    rows = [(state.id, state.time[:19].replace("T", " "), state.images, state.objects, state.event) for state in states]
+    rows = [
+        (
+            state.id,
+            state.time[:19].replace("T", " "),
+            state.images,
+            state.objects,
+            ": ".join(filter(None, [state.event, state.changes])),
+        )
+        for state in states
+    ]
     yield from table(("id", "time", "images", "objects", "after"), rows)
     yield "Next: mdata restore ID returns to that state."
 

@@ -1,16 +1,15 @@
 """Counts and sizes of what a dataset holds."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdata.core.dataset import Dataset
-from mdata.core.geometry import box_areas
-from mdata.core.objects import Floats, Objects
-from mdata.core.sample import Sample
+from mdata.core.objects import Flags
+from mdata.core.table import Table
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Counts:
     ignored: int
     classes: dict[str, int]  # objects of each
     drafts: int  # model-labelled objects that wait for review; no part of the other counts
+    drafted: int  # images that wait for review, also those in which the model found nothing
 
 
 @dataclass(frozen=True)
@@ -40,44 +40,53 @@ class Part(Counts):
     per_class: dict[str, ClassStats]
 
 
-def count(samples: Sequence[Sample], classes: Iterable[str]) -> Counts:
-    labelled = [sample.objects for sample in samples if sample.objects]
-    labels = Counter(label for objects in labelled for label in objects.labels)
-    return Counts(
-        images=len(samples),
-        originals=sum(sample.is_original for sample in samples),
-        unlabelled=sum(not sample.is_labelled for sample in samples),
-        empty=sum(sample.is_labelled and not sample.objects for sample in samples),
-        objects=labels.total(),
-        ignored=sum(int(np.count_nonzero(objects.ignore)) for objects in labelled),
-        classes={name: labels[name] for name in classes},
-        drafts=sum(len(sample.drafts or ()) for sample in samples),
-    )
+def totals(dataset: Dataset) -> dict[str, Any]:
+    """The fields of `Counts`, for the results that extend it."""
+    return _count(dataset.table, np.ones(len(dataset.table), bool), dataset.classes)
 
 
 def describe_folds(dataset: Dataset) -> list[Part]:
-    by_fold = defaultdict(list)
-    for sample in dataset.samples:
-        by_fold[sample.fold].append(sample)
-    return [describe(by_fold[fold], dataset.classes) for fold in range(dataset.folding.k if dataset.folding else 0)]
+    folds = range(dataset.folding.k if dataset.folding else 0)
+    return [describe(dataset, dataset.table["fold"] == fold) for fold in folds]
 
 
-def describe(samples: Sequence[Sample], classes: Mapping[str, int]) -> Part:
-    labelled = [sample.objects for sample in samples if sample.objects]
-    images, joined = Counter(label for objects in labelled for label in set(objects.labels)), Objects.joined(labelled)
-    numbers, sizes = np.array([classes.get(label, 0) for label in joined.labels]), np.sqrt(box_areas(joined.boxes_xyxy))
-    per_class = {
-        name: ClassStats(images[name], *_summary(sizes[numbers == number])) for name, number in classes.items()
+def describe(dataset: Dataset, chosen: Flags) -> Part:
+    """The images that `chosen` flags among the rows of the dataset's table."""
+    table = dataset.table
+    image_rows = table.image_rows("objects")
+    of_chosen = chosen[image_rows]
+    class_ids, sizes_px = table.objects["class_id"][of_chosen], table.objects["size_px"][of_chosen]
+    order = np.argsort(class_ids, kind="stable")  # which keeps each class's objects in the order of their images
+    class_ids, sizes_px, image_rows = class_ids[order], sizes_px[order], image_rows[of_chosen][order]
+    per_class = {}
+    for name, class_id in dataset.classes.items():
+        rows = slice(*np.searchsorted(class_ids, np.array([class_id, class_id + 1], class_ids.dtype)))
+        images = np.count_nonzero(np.diff(image_rows[rows], prepend=-1))
+        per_class[name] = ClassStats(int(images), len(sizes_px[rows]), _size_range(sizes_px[rows]))
+    overall = _size_range(sizes_px)
+    return Part(**_count(table, chosen, dataset.classes), median_size_px=overall and overall[1], per_class=per_class)
+
+
+def _count(table: Table, chosen: Flags, classes: Mapping[str, int]) -> dict[str, Any]:
+    of_chosen = np.repeat(chosen, table["objects"])
+    class_ids, counts = np.unique(table.objects["class_id"][of_chosen], return_counts=True)
+    objects_of = dict(zip(class_ids.tolist(), counts.tolist(), strict=True))
+    is_labelled = table["is_labelled"][chosen]
+    return {
+        "images": len(is_labelled),
+        "originals": int(table.is_original[chosen].sum()),
+        "unlabelled": int((~is_labelled).sum()),
+        "empty": int((is_labelled & (table["objects"][chosen] == 0)).sum()),
+        "objects": int(counts.sum()),
+        "ignored": int(table.objects["ignore"][of_chosen].sum()),
+        "classes": {name: objects_of.get(class_id, 0) for name, class_id in classes.items()},
+        "drafts": int(table["drafts"][chosen].sum()),
+        "drafted": int(table["is_drafted"][chosen].sum()),
     }
-    overall = _summary(sizes)[1]
-    return Part(**vars(count(samples, classes)), median_size_px=overall and overall[1], per_class=per_class)
 
 
-def _summary(sizes_px: Floats) -> tuple[int, tuple[float, float, float] | None]:
-    own = np.sort(sizes_px).round(1).tolist()
-    return len(own), (own[0], own[len(own) // 2], own[-1]) if own else None
-
-
-def totals(dataset: Dataset) -> dict[str, Any]:
-    """The fields of `Counts`, for the results that extend it."""
-    return vars(count(dataset.samples, dataset.classes))
+def _size_range(sizes_px: NDArray[np.float32]) -> tuple[float, float, float] | None:
+    if not len(sizes_px):
+        return None
+    smallest, median, largest = np.sort(sizes_px)[[0, len(sizes_px) // 2, -1]].tolist()
+    return round(smallest, 1), round(median, 1), round(largest, 1)

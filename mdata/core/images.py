@@ -26,6 +26,7 @@ IMAGE_SUFFIXES = frozenset(
 MAX_PIXELS = 170_000_000
 MAX_SIDE_PX = 200_000
 JPEG_QUALITY = 92
+MISSING = "the image is missing; if it moved, run `mdata relink OLD NEW`"
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF")
 _SUFFIXES = {
@@ -187,7 +188,7 @@ def _opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, I
                 raise ImageError(path, _TOO_LARGE)
             yield file, image
     except FileNotFoundError as error:
-        raise ImageError(path, "the image is missing; if it moved, run `mdata relink OLD NEW`") from error
+        raise ImageError(path, MISSING) from error
     except Image.DecompressionBombError as error:
         raise ImageError(path, _TOO_LARGE) from error
     except UnidentifiedImageError as error:

@@ -93,9 +93,12 @@ class Objects:
     @classmethod
     def joined(cls, parts: Sequence["Objects"]) -> "Objects":
         """The rows of all the parts, end to end."""
-        columns = ([getattr(part, column.name) for part in (NO_OBJECTS, *parts)] for column in fields(cls))
-        joined: Any = (tuple(chain(*own)) if isinstance(own[0], tuple) else np.concatenate(own) for own in columns)
-        return cls(*joined)
+
+        def column(name: str) -> Any:
+            pieces = [getattr(part, name) for part in (NO_OBJECTS, *parts)]
+            return tuple(chain(*pieces)) if isinstance(pieces[0], tuple) else np.concatenate(pieces)
+
+        return cls(*(column(field.name) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -139,10 +142,18 @@ class Objects:
         """Per object, how many of `points()` each of its rings has."""
         return [[len(ring) for ring in outline] for outline in self.outlines]
 
-    def digest(self) -> str:
-        """Equal for equal labels, whatever their ids."""
+    def renamed(self, changes: Mapping[str, str | None]) -> "Objects":
+        """With each label that `changes` names replaced, or dropped for None; itself if there is none."""
+        if changes.keys().isdisjoint(self.labels):
+            return self
+        labels = [changes.get(label, label) for label in self.labels]
+        renamed = replace(self, labels=tuple(label or "" for label in labels))
+        return renamed[np.array([label is not None for label in labels])] if None in labels else renamed
+
+    def digest(self, classes: Mapping[str, int] | None = None) -> str:
+        """Equal for equal objects, whatever their ids; and, given the `classes`, whatever those are called."""
         return stable_id(
-            self.labels,
+            self.labels if classes is None else tuple(map(classes.get, self.labels, self.labels)),
             to_steps(self.boxes_xyxy).tobytes(),
             to_steps(self.points()).tobytes() if any(self.outlines) else b"",
             self.ring_lengths(),

@@ -1,7 +1,7 @@
 """One image and all that is known about it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from mdata.core.images import Header, ImageError, read_header
 from mdata.core.objects import NO_ATTRIBUTES, Floats, Objects, to_steps
 
 SPLITS = ("train", "val", "test")
+EXCLUDED = "exclude"  # the tag of an image that stays in the project, but never trains, scores or is exported
+REPLACES = "replaces"  # the attribute of a draft outline: the id of the box that it would replace
 
 # Keys of a sample's `fields`.
 DECISIONS = "review_decisions"  # JSON: the kind, acceptance and box of each suspect that was decided on
@@ -31,8 +33,8 @@ class Lineage:
     """How an augmented copy was made: enough to make it again, pixel for pixel."""
 
     source_id: str
-    source_digest: str  # the source's `labels_digest()` when the copy's labels were derived
     parameters: Mapping[str, Any]  # plain JSON values, written and read by mdata.augment alone
+    is_edited: bool = False  # someone has changed the labels that were derived from the source's
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -73,12 +75,34 @@ class Sample:
 
     @property
     def is_labelled(self) -> bool:
-        return self.objects is not None
+        """Whether its labels are complete. Those of a drafted image are not, until its drafts are decided."""
+        if self.objects is None or self.drafts is None:
+            return self.objects is not None
+        return bool(self.drafts) and all(REPLACES in attributes for attributes in self.drafts.attributes)
 
-    def labels_digest(self) -> str:
-        """Equal while the objects and marks are."""
+    @property
+    def is_excluded(self) -> bool:
+        return EXCLUDED in self.tags
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it may train or be scored."""
+        return self.is_labelled and not self.is_excluded
+
+    def labels_digest(self, classes: Mapping[str, int] | None = None) -> str:
+        """Equal while the objects and marks are. Given the `classes`, it goes by their ids and outlasts a rename."""
         marks = [(m.label, m.kind, to_steps(m.points).tobytes(), sorted(m.attributes.items())) for m in self.marks]
-        return stable_id(None if self.objects is None else self.objects.digest(), marks)
+        return stable_id(None if self.objects is None else self.objects.digest(classes), marks)
+
+    def renamed(self, changes: Mapping[str, str | None]) -> "Sample":
+        """With its classes renamed or dropped; itself if it has none of them."""
+        objects = self.objects and self.objects.renamed(changes)
+        drafts = self.drafts and self.drafts.renamed(changes)
+        if objects is self.objects and drafts is self.drafts:
+            return self
+        if self.is_labelled and not drafts:  # no outline is left to decide on
+            drafts = None
+        return replace(self, objects=objects, drafts=drafts)
 
 
 def checked_header(sample: Sample) -> Header:
@@ -90,6 +114,13 @@ def checked_header(sample: Sample) -> Header:
     if sample.content and header.content != sample.content:
         raise ImageError(sample.path, "the image has changed since it was imported; import its folder again")
     return header
+
+
+def is_intact(sample: Sample) -> bool:
+    try:
+        return bool(checked_header(sample))
+    except ImageError:
+        return False
 
 
 def check_images(samples: Iterable[Sample]) -> None:

@@ -27,7 +27,7 @@ def kfold(repository: Repository, folding: Folding) -> Folded:
         change.dataset = deal_afresh(change.dataset, folding, repository.work / "cache", repository.reporter)
         change.event = f"kfold --k {require_folding(change.dataset).k}"
     dataset = change.dataset
-    family_sizes = Counter(sample.family for sample in dataset.labelled_originals)
+    family_sizes = Counter(sample.family for sample in dataset.labelled_originals if sample.family)
     folds = describe_folds(dataset)
     return Folded(
         k=len(folds),

@@ -11,6 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.folding import Folding
+from mdata.core.leaving_out import leave_out
 from mdata.core.objects import Floats, Indices
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
@@ -49,12 +50,13 @@ def join(dataset: Dataset, cache_folder: Path, reporter: Reporter) -> Dataset:
     samples = dataset.labelled_originals
     if not all(sample.family for sample in samples):
         with open_likeness(samples, cache_folder, reporter) as likeness:
-            if likeness.unreadable:
-                first = next(iter(likeness.unreadable.values()))
-                raise MdataError(
-                    f"{len(likeness.unreadable)} images cannot be read; mend or delete them. The first is {first}."
-                )
-            families = find_families(likeness)
+            unreadable = [samples[row] for row in likeness.unreadable]
+            families = None if unreadable else find_families(likeness)
+        if families is None:  # they get neither a family nor a fold until they can be read
+            leave_out(list(likeness.unreadable.values()), len(samples), reporter)
+            rest = dataset.without(sample.id for sample in unreadable)
+            joined = join(rest, cache_folder, reporter)
+            return dataset if joined is rest else joined.updated(unreadable)
         named = (replace(s, family=name) for s, name in zip(samples, families.names, strict=True) if s.family != name)
         dataset = replace(dataset.updated(named), neighbours=tuple(sorted({*dataset.neighbours, *families.neighbours})))
     return _join_folds(dataset, dataset.folding, reporter) if dataset.folding and samples else dataset
@@ -144,7 +146,7 @@ def _too_few(units: Indices, folding: Folding) -> str:
 
 def class_share_error(dataset: Dataset) -> float:
     """How far the worst class in the worst fold is from a fair share of its objects, in fair shares."""
-    samples = dataset.labelled_originals
+    samples = [sample for sample in dataset.labelled_originals if sample.fold is not None]
     per_fold = np.zeros((require_folding(dataset).k, len(dataset.classes)))
     np.add.at(per_fold, [sample.fold or 0 for sample in samples], class_counts(samples, list(dataset.classes)))
     return worst_share_error(per_fold)

@@ -1,40 +1,33 @@
-"""Marks of the images that a model or a search has seen, so that it is never scored on them or their family.
+"""The images that a model or a search has seen, so that it is never scored on them or their family.
 
-A mark is made from the image's file, so it holds in another project too.
+They are known by their content, so this holds in another project too.
 """
 
-import os
 from collections.abc import Iterable, Set
-from functools import lru_cache
-from pathlib import Path
 
 from mdata.core.dataset import Dataset, Split
-from mdata.core.files import file_key
-from mdata.core.ids import stable_id
+from mdata.core.images import read_header
+from mdata.core.sample import Sample, is_intact
+from mdata.curate.splits import kin
+from mdata.history.format1 import FILE_ID_DIGITS, format1_file_id
 
-_PIECE_BYTES = 1 << 14
 
-
-def marks(dataset: Dataset, ids: Iterable[str]) -> frozenset[str]:
-    paths = {dataset.source_of(dataset.by_id[id_]).path for id_ in ids}
-    return frozenset(_mark(path, file_key(path)) for path in paths)
+def contents(dataset: Dataset, ids: Iterable[str]) -> frozenset[str]:
+    """Of these images, or of their originals."""
+    return frozenset(_content(dataset.source_of(dataset.by_id[id_])) for id_ in ids) - {""}
 
 
 def would_leak(seen: Set[str], dataset: Dataset, split: Split) -> bool:
     if not seen:
         return False
-    barred = set(split.test_ids)
-    if not split.allows_leaks:
-        families = {dataset.by_id[id_].family for id_ in barred} - {None}
-        barred |= {id_ for pair in dataset.neighbours if not barred.isdisjoint(pair) for id_ in pair}
-        barred |= {sample.id for sample in dataset.labelled_originals if sample.family in families}
-    present = (id_ for id_ in barred if id_ in dataset.by_id and dataset.by_id[id_].path.exists())
-    return not seen.isdisjoint(marks(dataset, present))
+    barred = set(split.test_ids) if split.allows_leaks else kin(dataset, split.test_ids)
+    samples = [dataset.by_id[id_] for id_ in barred if id_ in dataset.by_id]
+    known_as = set(map(_content, samples))
+    known_as.update(*(line.earlier_contents for line in dataset.ledger.values() if line.sample_id in barred))
+    if any(len(id_) == FILE_ID_DIGITS for id_ in seen):
+        known_as.update(format1_file_id(sample.path) for sample in samples)
+    return not seen.isdisjoint(known_as)
 
 
-@lru_cache(maxsize=1 << 17)  # every fold of every model asks
-def _mark(path: Path, _: str) -> str:
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        file.seek(max(0, size - _PIECE_BYTES) // 2)
-        return stable_id(size, file.read(_PIECE_BYTES).hex())[:16]
+def _content(sample: Sample) -> str:
+    return sample.content or (read_header(sample.path).content if is_intact(sample) else "")

@@ -1,6 +1,6 @@
 """What each model trains on and is scored on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mdata.core.dataset import Dataset, Split
@@ -49,8 +49,8 @@ def search_split(dataset: Dataset, split: Split, seed: int) -> Split:
     usable = set(split.train_ids)
     if (k := min(10, len(set(families)))) > 1:
         parts = FamilyKFold(k, seed).split(originals, counts, families)
-        for rest, own in sorted(parts, key=lambda part: abs(10 * len(part[1]) - len(counts))):  # families are uneven
-            inner = _split(dataset, split.name, [originals[n] for n in rest], [originals[n] for n in own], False)
+        for rest, judged in sorted(parts, key=lambda part: abs(10 * len(part[1]) - len(counts))):  # families are uneven
+            inner = _split(dataset, split.name, [originals[n] for n in rest], [originals[n] for n in judged], False)
             inner = replace(inner, train_ids=tuple(id_ for id_ in inner.train_ids if id_ in usable))
             if has_targets(dataset, inner.train_ids) and has_targets(dataset, inner.test_ids):
                 return inner
@@ -61,14 +61,26 @@ def has_targets(dataset: Dataset, ids: Sequence[str]) -> bool:
     return any((objects := dataset.by_id[id_].objects) and len(objects.targets) for id_ in ids)
 
 
+def kin(dataset: Dataset, ids: Iterable[str]) -> set[str]:
+    """The originals that must not train while these are scored: themselves, their families and their neighbours.
+
+    A neighbour takes its exact twins with it.
+    """
+    table, scored = dataset.table, set(ids)
+    families = set(table.texts("family", table.among("id", scored))) - {""}
+    near = scored | {id_ for pair in dataset.neighbours if not scored.isdisjoint(pair) for id_ in pair}
+    twins = set(table.texts("content", table.among("id", near))) - {""}
+    return near | set(table.ids(table.is_original & (table.among("family", families) | table.among("content", twins))))
+
+
 def _split(dataset: Dataset, name: str, train: Sequence[Sample], test: Sequence[Sample], allow_leaks: bool) -> Split:
-    test_ids, families = {sample.id for sample in test}, {sample.family for sample in test}
-    near = {id_ for pair in dataset.neighbours if not test_ids.isdisjoint(pair) for id_ in pair}
-    kept = {s.id for s in train if allow_leaks or (s.family not in families and s.id not in near)}
-    train_ids = tuple(
-        sample.id for sample in dataset.samples if sample.is_labelled and dataset.source_of(sample).id in kept
-    )
-    return Split(name, train_ids, tuple(sample.id for sample in test), len(train) - len(kept), allow_leaks)
+    test_ids = tuple(sample.id for sample in test)
+    barred = set() if allow_leaks else kin(dataset, test_ids)
+    kept = {sample.id for sample in train if sample.id not in barred}
+    table = dataset.table
+    usable = table["is_labelled"] & ~table["is_excluded"]
+    train_ids = tuple(table.ids(usable & (table.among("id", kept) | table.among("source", kept))))
+    return Split(name, train_ids, test_ids, len(train) - len(kept), allow_leaks)
 
 
 def without_copies(dataset: Dataset, split: Split) -> Split:

@@ -35,7 +35,7 @@ def choose(root: Path, name: str | None, threshold: float | None, reporter: Repo
         raise MdataError(f"There is no trained run{f' {name!r}' if name else ''} in {root}. {known}")
     run = max(reversed(named), key=lambda run: not run.is_scored)
     folder, latest = run.folder(root) / run.splits[0].name, History(root).latest
-    changes = run.class_changes(Snapshot(root, latest).load(samples=False)) if latest else {}
+    changes = run.class_changes(Snapshot(root, latest).load()) if latest else {}
     classes = tuple(changes.get(old) or old for old in read_model_record(folder).config["classes"])
     why = "as asked"
     if threshold is None:

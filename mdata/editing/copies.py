@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from mdata.augment.copies import check_disk, make_copies, plan_copy
@@ -13,8 +13,11 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import save_image
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
+from mdata.editing.choosing import without_missing
 from mdata.editing.classes import require_classes
 from mdata.history.repository import Repository
+
+MAX_COPIES = 1000  # of each original, in one command
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,11 @@ def augment(
     tags: Sequence[str],
     workers: int | None,
 ) -> Augmented:
-    if not recipe or copies < 1:
-        raise UsageError("Name an effect, such as --dust, or a --preset; and ask for 1 or more --copies.")
+    if not recipe or not 1 <= copies <= MAX_COPIES:
+        raise UsageError(f"Name an effect, such as --dust, or a --preset; and ask for 1 to {MAX_COPIES:,} --copies.")
     with repository.change(f"augment {' '.join(f'--{name}' for name in recipe)} --copies {copies}") as change:
         dataset = change.dataset
-        sources = select(dataset.labelled_originals, dataset, classes, tags)
+        sources = select(without_missing(dataset, repository.reporter).labelled_originals, dataset, classes, tags)
         made = new_copies(
             dataset, sources, recipe, copies, seed, repository.work / "copies", repository.reporter, workers
         )
@@ -49,7 +52,7 @@ def augment(
 def preview(repository: Repository, recipe: Recipe, *, seed: int, classes: Sequence[str], tags: Sequence[str]) -> Path:
     from mdata.augment.preview import contact_sheet
 
-    dataset = repository.read()
+    dataset = without_missing(repository.read(), repository.reporter)
     chosen = select(dataset.labelled_originals or dataset.samples, dataset, classes, tags)
     file = repository.work / "preview.jpg"
     save_image(file, contact_sheet(chosen, list(dataset.classes), recipe, seed))
@@ -58,10 +61,11 @@ def preview(repository: Repository, recipe: Recipe, *, seed: int, classes: Seque
 
 def clear_copies(repository: Repository) -> Augmented:
     with repository.change("augment --clear") as change:
-        before = change.dataset.samples
-        change.dataset = replace(change.dataset, samples=tuple(sample for sample in before if sample.is_original))
+        table = change.dataset.table
+        copies = table.ids(~table.is_original)
+        change.dataset = change.dataset.without(copies)
     shutil.rmtree(repository.work / "copies", ignore_errors=True)
-    return Augmented(**totals(change.dataset), removed=len(before) - len(change.dataset.samples))
+    return Augmented(**totals(change.dataset), removed=len(copies))
 
 
 def select(samples: Sequence[Sample], dataset: Dataset, classes: Sequence[str], tags: Sequence[str]) -> list[Sample]:

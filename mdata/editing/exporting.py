@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdata.converters.formats import FORMATS
-from mdata.converters.writing import Export, save
+from mdata.converters.writing import Export, Origin, save
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER
 from mdata.core.folding import LEAKS_STAMP
 from mdata.core.sample import Sample
+from mdata.editing.choosing import without_missing
+from mdata.history.project_file import ProjectFile
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies
 
@@ -29,12 +31,12 @@ def export(
 ) -> Exported:
     reporter = repository.reporter
     if fold is None:
-        dataset, split = repository.read(), None
+        dataset, split = without_missing(repository.read(), reporter), None
     else:
         from mdata.curate.folding import with_families  # scipy, which other exports do without
         from mdata.curate.splits import fold_splits
 
-        dataset, _ = with_families(repository, folds=True)
+        dataset = without_missing(with_families(repository, folds=True)[0], reporter)
         (split,) = fold_splits(dataset, fold)
     remake_missing_copies(dataset, reporter)
     chosen = FORMATS.get(format_name)
@@ -52,7 +54,8 @@ def export(
     if not samples:
         raise MdataError(f"There is nothing to export: no image is labelled, and {format_name} would call them empty.")
     plan = Export(samples, dataset.classes, {s.id: s.number for s in dataset.samples}, split is not None, boxes)
-    save(out, chosen.write(plan), link=link, reporter=reporter)
+    origin = Origin(ProjectFile.read(repository.root).id, dict(dataset.classes))
+    save(out, chosen.write(plan), link=link, origin=origin, reporter=reporter)
     if left_out:
         plan.notes.append(f"Unlabelled images left out, since a trainer would take them as empty: {left_out}.")
     if split and split.left_out:

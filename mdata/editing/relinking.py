@@ -4,10 +4,9 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mdata.core.dataset import Dataset
+from mdata.core.dataset import Dataset, LedgerLine
 from mdata.core.errors import MdataError
-from mdata.core.images import ImageError, read_header
-from mdata.core.sample import Sample
+from mdata.core.sample import is_intact
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies
 
@@ -26,7 +25,7 @@ def relink(repository: Repository, old: Path, new: Path) -> Relinked:
 
 
 def _relinked(dataset: Dataset, old: Path, new: Path) -> tuple[Dataset, int]:
-    """The dataset with `new` for `old` wherever an image of the same size is there, and how many those are."""
+    """The dataset with `new` for `old` wherever the same picture is there, and how many those are."""
     prefix = os.path.join(old, "")
 
     def moved(path: Path | str) -> str:
@@ -38,20 +37,18 @@ def _relinked(dataset: Dataset, old: Path, new: Path) -> tuple[Dataset, int]:
         folders = sorted({str(sample.path.parent) for sample in dataset.samples if not sample.path.exists()})
         hint = f"The missing images were in {os.path.commonpath(folders)}." if folders else "No image is missing."
         raise MdataError(f"No image of the project is below {old}. {hint}")
-    found = [replace(s, path=Path(moved(s.path))) for s in below if _is_same_size(s, Path(moved(s.path)))]
+    candidates = (replace(sample, path=Path(moved(sample.path))) for sample in below)
+    found = list(filter(is_intact, candidates))
     if below and not found:
         raise MdataError(f"None of the {len(below)} images is below {new}. The first would be {moved(below[0].path)}.")
     stayed = {sample.id for sample in below} - {sample.id for sample in found}
-    ledger = dict(
-        (key, line) if line.sample_id in stayed else (moved(key), line._replace(label_file=moved(line.label_file)))
-        for key, line in dataset.ledger.items()
-    )
+    lines: dict[str, LedgerLine | None] = {}
+    for key, line in dataset.ledger.items():
+        if line.sample_id not in stayed and (moved(key), moved(line.label_file)) != (key, line.label_file):
+            lines.setdefault(key, None)
+            lines[moved(key)] = line._replace(label_file=moved(line.label_file))
     sources = [*(dataset.sources if stayed else ()), *(Path(moved(source)) for source in dataset.sources)]
-    return replace(dataset.updated(found), ledger=ledger, sources=tuple(dict.fromkeys(sources))), len(found)
-
-
-def _is_same_size(sample: Sample, path: Path) -> bool:
-    try:
-        return read_header(path)[:2] == (sample.width, sample.height)
-    except ImageError:
-        return False
+    relinked = replace(
+        dataset.updated(found), ledger=dataset.ledger.changed(lines), sources=tuple(dict.fromkeys(sources))
+    )
+    return relinked, len(found)

@@ -1,10 +1,12 @@
 """Counts and sizes of what a project holds."""
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass
+
+import numpy as np
 
 from mdata.core.counts import Part, describe, describe_folds
 from mdata.core.sample import SPLITS
+from mdata.core.table import Table
 from mdata.history.project_file import ProjectFile
 from mdata.history.repository import Repository
 from mdata.runs import list_runs
@@ -18,21 +20,28 @@ class Stats(Part):
     folds: list[Part]
     allow_leaks: bool  # the folds ignore families
     runs: dict[str, str]  # name -> "finished", "unfinished", or "stale: " and why
+    unreadable: list[str]  # the samples in FiftyOne that are left out of all this, each with the cause
 
 
 def statistics(repository: Repository) -> Stats:
-    dataset, name = repository.read(), ProjectFile.read(repository.root).dataset
-    runs = {run.name: run.state(repository.root, dataset) for run in list_runs(repository.root)}
-    by_split = defaultdict(list)
-    for sample in dataset.samples:
-        if split := dataset.source_of(sample).split:
-            by_split[split].append(sample)
+    dataset = repository.read()
+    table = dataset.table
+    splits = table["split"][table.source_rows()]
     return Stats(
-        **vars(describe(dataset.samples, dataset.classes)),
-        dataset=name,
-        image_sizes=dict(Counter(f"{sample.width}x{sample.height}" for sample in dataset.samples).most_common()),
-        splits={split: describe(by_split[split], dataset.classes) for split in SPLITS if split in by_split},
+        **vars(describe(dataset, np.ones(len(table), bool))),
+        dataset=ProjectFile.read(repository.root).dataset,
+        image_sizes=_image_sizes(table),
+        splits={name: describe(dataset, splits == row) for row, name in enumerate(SPLITS) if (splits == row).any()},
         folds=describe_folds(dataset),
         allow_leaks=dataset.folding is not None and dataset.folding.allow_leaks,
-        runs=runs,
+        runs={run.name: run.state(repository.root, dataset) for run in list_runs(repository.root)},
+        unreadable=repository.unreadable,
     )
+
+
+def _image_sizes(table: Table) -> dict[str, int]:
+    """The commonest first."""
+    sizes, counts = np.unique(table["width"].astype(np.int64) << 32 | table["height"], return_counts=True)
+    return {
+        f"{sizes[row] >> 32}x{sizes[row] & 0xFFFFFFFF}": int(counts[row]) for row in np.argsort(-counts, kind="stable")
+    }

@@ -15,7 +15,6 @@ from mdata.core.files import write_atomically
 from mdata.core.objects import NO_OBJECTS, Flags, Objects
 from mdata.core.progress import SILENT, Reporter
 from mdata.curate.keys import key_reader, sort_key
-from mdata.editing.classes import renamed
 from mdata.experiments.outcomes import store_outcomes
 from mdata.history.repository import Repository
 from mdata.pages.language import choose_language, tr
@@ -93,7 +92,7 @@ class RunEvaluator:
 
     def scorer(self, predictions: Mapping[str, Objects], false_alarms_per_image: float | None = None) -> Scorer:
         changes = self.run.class_changes(self.dataset)
-        per_image = [renamed(predictions.get(sample.id, NO_OBJECTS), changes) for sample in self.samples]
+        per_image = [predictions.get(sample.id, NO_OBJECTS).renamed(changes) for sample in self.samples]
         folds = np.unique([self.fold_of[sample.id] for sample in self.samples], return_inverse=True)[1]
         return Scorer(self.samples, per_image, list(self.dataset.classes), folds, false_alarms_per_image)
 

@@ -9,6 +9,7 @@ from mdata.core.sample import check_images
 from mdata.curate import splits
 from mdata.curate.folding import with_families
 from mdata.curate.splits import has_targets
+from mdata.editing.choosing import without_missing
 from mdata.experiments.options import TrainOptions
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies
@@ -22,6 +23,7 @@ def choose_splits(repository: Repository, options: TrainOptions) -> tuple[Datase
             "Give at most one of --fold, --holdout and --final. --allow-leaks goes with --holdout or kfold."
         )
     dataset, snapshot = with_families(repository, folds=holdout is None and not final)
+    dataset = without_missing(dataset, repository.reporter)
     if holdout is not None:
         chosen = [splits.holdout_split(dataset, holdout, options.allow_leaks)]
     else:

@@ -15,7 +15,7 @@ from mdata.runs import EXTERNAL, WEIGHTS, list_runs
 def starting_weights(
     named: str | Path | None, root: Path, dataset: Dataset, split: Split, config: ModelConfig, reporter: Reporter
 ) -> tuple[Path | None, set[str]]:
-    """The file, and the marks of the images that it has seen."""
+    """The file, and the contents of the images that it has seen."""
     if named is None:
         try:
             return (Pretrained.backbone(config.backbone).provide(reporter) if config.pretrained else None), set()

@@ -8,7 +8,7 @@ from pathlib import Path
 from mdata.core.dataset import Dataset, Split
 from mdata.core.files import held_alone
 from mdata.core.progress import Reporter
-from mdata.curate.seen import marks
+from mdata.curate.seen import contents
 from mdata.experiments.evaluating import evaluate
 from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import about, check_inputs, choose_splits
@@ -112,7 +112,7 @@ def _job(
     weights, seen_before = starting_weights(options.weights, snapshot.root, dataset, split, config, reporter)
     steps = math.ceil(options.epochs * len(split.train_ids) / config.batch_size) if options.epochs else options.steps
     budget = Budget(steps, options.minutes and 60 * options.minutes / len(run.splits))
-    all_seen = marks(dataset, split.train_ids) | seen | seen_before
+    all_seen = contents(dataset, split.train_ids) | seen | seen_before
     return Job(snapshot, split, config, budget, weights, run.folder(snapshot.root) / split.name, all_seen)
 
 

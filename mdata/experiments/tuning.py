@@ -11,7 +11,7 @@ from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER, held_alone, read_record, write_atomically, write_record
 from mdata.core.ids import stable_id
-from mdata.curate.seen import marks, would_leak
+from mdata.curate.seen import contents, would_leak
 from mdata.curate.splits import search_split
 from mdata.experiments.options import TrainOptions, flag
 from mdata.experiments.preparing import about, check_inputs, choose_splits
@@ -109,7 +109,7 @@ def tune(repository: Repository, search_name: str, trials: int | None, options: 
     if best is None:
         raise MdataError("Every trial diverged. Check the labels with `mdata audit`, or `--set` a lower learning_rate.")
     settings = {**(options.settings or {}), **settings_at(best.point, steps)}
-    write_record(folder / _BEST, _Best(model, options.size, settings, sorted(marks(dataset, split.train_ids))))
+    write_record(folder / _BEST, _Best(model, options.size, settings, sorted(contents(dataset, split.train_ids))))
     tuned = Tuned(
         study=name,
         model=model,

@@ -1,72 +1,191 @@
-"""What holds for every stored dataset, restored after each command and each edit in the App."""
+"""What holds for every recorded dataset, restored after each command and each edit in the App.
 
-from collections.abc import Callable, Iterable
+Only the samples that have changed are visited, and their copies.
+"""
+
+from collections.abc import Container
 from dataclasses import replace
-from functools import cache
+from functools import cached_property
+from pathlib import Path
 
 from mdata.core.dataset import Dataset
 from mdata.core.ids import stable_id
-from mdata.core.objects import IGNORE_LABEL
+from mdata.core.objects import NO_OBJECTS
 from mdata.core.progress import Reporter
-from mdata.core.sample import Sample
+from mdata.core.sample import DECISIONS, DRAFT_PRIORITY, Sample
+from mdata.core.words import many
 
 
-def settle(dataset: Dataset) -> Dataset:
-    """Copies follow their sources; images, objects and classes have ids. Returns `dataset` itself if all is so."""
-    samples, numbers, last_number = [], set(), max([dataset.last_image_number, *(s.number for s in dataset.samples)])
-    digest_of = cache(Sample.labels_digest)
-    for sample in dataset.samples:
-        if (followed := _following_source(sample, dataset, digest_of)) is None:
-            continue
-        if not followed.number or followed.number in numbers:  # FiftyOne copies the number with a sample
-            last_number += 1
-            followed = replace(followed, number=last_number)
-        numbers.add(followed.number)
-        samples.append(_with_ids(followed))
-    if len(samples) != len(dataset.samples) or any(
-        new is not old for new, old in zip(samples, dataset.samples, strict=True)
-    ):
-        dataset = replace(
-            dataset, samples=tuple(sorted(samples, key=lambda s: s.number)), last_image_number=last_number
+class Settling:
+    """Images, objects and classes get their ids, and copies follow their sources. Read `dataset` and `notes`.
+
+    `changed` was made from the snapshot `before`. With `trust_copies`, the copies that it changes keep their labels.
+    """
+
+    def __init__(
+        self, before: Dataset, changed: Dataset, copies_folder: Path, reporter: Reporter, *, trust_copies: bool
+    ) -> None:
+        self.before, self.dataset = before, changed
+        self.notes: list[str] = []
+        self._copies_folder, self._reporter, self._trust_copies = copies_folder, reporter, trust_copies
+        if changed.by_id.changes:
+            self._replace_changed_pictures()
+            self._name_classes()
+            self._follow_sources()
+            self._give_ids()
+
+    def _changed(self) -> list[Sample]:
+        return [sample for sample in self.dataset.by_id.changes.values() if sample]
+
+    def _copies_of(self, ids: list[str]) -> list[str]:
+        return self.before.table.ids(self.before.table.among("source", ids))
+
+    def _replace_changed_pictures(self) -> None:
+        """An image is its content, so another picture is another image. Nothing that came from the old one is kept."""
+        successors = {
+            sample.id: self._as_new_image(sample)
+            for sample in self._changed()
+            if sample.is_original and (old := self.before.by_id.get(sample.id)) and is_other_picture(old, sample)
+        }
+        if not successors:
+            return
+        from mdata.augment.copies import make_copies, plan_again
+
+        dataset = self.dataset.without(successors).updated(successors.values())
+        ledger = {
+            key: line._replace(sample_id=successors[line.sample_id].id)
+            for key, line in dataset.ledger.items()
+            if line.sample_id in successors
+        }
+        copies = [self.before.by_id[id_] for id_ in self._copies_of(list(successors))]
+        planned = [
+            plan_again(copy, successor, self._copies_folder)
+            for copy in copies
+            if (successor := successors[self.before.source_of(copy).id]).objects is not None
+        ]
+        dataset = dataset.updated(make_copies(planned, dataset, self._reporter))
+        self.dataset = replace(dataset, ledger=dataset.ledger.changed(ledger))
+
+    def _as_new_image(self, sample: Sample) -> Sample:
+        return replace(
+            sample,
+            id=new_image_id(sample, self.dataset.by_id),
+            number=0,
+            fold=None,
+            family=None,
+            drafts=NO_OBJECTS if sample.objects is not None and not sample.is_labelled else None,
+            fields={key: value for key, value in sample.fields.items() if key not in (DECISIONS, DRAFT_PRIORITY)},
         )
-    return with_classes(dataset, (label for sample in samples if sample.objects for label in sample.objects.labels))
+
+    def _name_classes(self) -> None:
+        labels = (label for sample in self._changed() if sample.objects for label in sample.objects.labels)
+        self.dataset = self.dataset.with_classes(labels)
+
+    def _follow_sources(self) -> None:
+        changes = self.dataset.by_id.changes
+        ids = dict.fromkeys(
+            [*self._copies_of(list(changes)), *(sample.id for sample in self._changed() if sample.lineage)]
+        )
+        copies = [copy for id_ in ids if (copy := self.dataset.by_id.get(id_))]
+        followed = {copy.id: self._following_source(copy) for copy in copies}
+        self.dataset = self.dataset.changed(
+            {copy.id: followed[copy.id] for copy in copies if followed[copy.id] is not copy}
+        )
+        was_edited = {copy.id for copy in copies if _is_edited(self.before.by_id.get(copy.id))}
+        is_edited = {id_ for id_, copy in followed.items() if _is_edited(copy)}
+        if edited := [copy for copy in copies if copy.id in is_edited - was_edited]:
+            self.notes.append(
+                f"{_some(edited)} is an augmented copy. An edit there lasts only until the labels "
+                f"of its original change, so make it on {self.dataset.source_of(edited[0]).name}"
+            )
+        if undone := [copy for copy in copies if copy.id in was_edited - is_edited and followed[copy.id]]:
+            self.notes.append(f"{_some(undone)} follows its original again, which undoes the edits made on that copy")
+
+    def _following_source(self, copy: Sample) -> Sample | None:
+        lineage = copy.lineage
+        assert lineage is not None
+        source = self.dataset.by_id.get(lineage.source_id)
+        if source is None or source.lineage or source.objects is None:
+            return None
+        if not (self._trust_copies and copy.id in self.dataset.by_id.changes):
+            if self._has_other_labels(source):
+                from mdata.augment.copies import relabel  # rarely needed, and slow to import
+
+                copy = relabel(copy, source)
+            elif self._has_other_labels(copy):
+                copy = replace(copy, lineage=replace(lineage, is_edited=True))
+        if (copy.fold, copy.family) != (source.fold, source.family):
+            copy = replace(copy, fold=source.fold, family=source.family)
+        return copy
+
+    def _has_other_labels(self, sample: Sample) -> bool:
+        if (old := self.before.by_id.get(sample.id)) is None:
+            return True
+        if old.objects is sample.objects and old.marks is sample.marks:
+            return False
+        return old.labels_digest(self.before.classes) != sample.labels_digest(self.dataset.classes)
+
+    def _give_ids(self) -> None:
+        changed = self._changed()
+        last_number = max(self.dataset.last_image_number, *(sample.number for sample in changed), 0)
+        settled = []
+        for sample in changed:
+            old = self.before.by_id.get(sample.id)
+            if old and old.number:
+                numbered = sample if sample.number == old.number else replace(sample, number=old.number)
+            elif sample.number and sample.number not in self._used_numbers:
+                numbered = sample
+                self._used_numbers.add(sample.number)
+            else:
+                last_number += 1
+                numbered = replace(sample, number=last_number)
+                if sample.number and sample.is_original:  # FiftyOne copies these with a sample, as it did the number
+                    numbered = replace(numbered, fold=None, family=None)
+            if old and old.is_labelled and numbered.drafts is not None and not numbered.drafts:
+                numbered = replace(
+                    numbered, drafts=None
+                )  # its labels were complete before, and nothing is left to decide
+            settled.append(_with_object_ids(numbered))
+        self.dataset = replace(self.dataset.updated(settled), last_image_number=last_number)
+
+    @cached_property
+    def _used_numbers(self) -> set[int]:
+        table = self.before.table
+        gone = (id_ for id_, sample in self.dataset.by_id.changes.items() if sample is None)
+        return set(table["number"][~table.among("id", gone)].tolist())
 
 
-def with_classes(dataset: Dataset, names: Iterable[str]) -> Dataset:
-    new = [name for name in dict.fromkeys(names) if name not in dataset.classes and name != IGNORE_LABEL]
-    if not new:
-        return dataset
-    numbers = {name: number for number, name in enumerate(new, dataset.last_class_number + 1)}
-    return replace(
-        dataset, classes={**dataset.classes, **numbers}, last_class_number=dataset.last_class_number + len(new)
-    )
+def is_other_picture(old: Sample, new: Sample) -> bool:
+    if old.content and new.content:
+        return old.content != new.content
+    return (old.width, old.height) != (new.width, new.height)
+
+
+def new_image_id(sample: Sample, *taken: Container[str]) -> str:
+    """The same for the same picture under the same name, in any project."""
+    id_ = stable_id(sample.name, sample.content)
+    while any(id_ in ids for ids in taken):
+        id_ = stable_id(id_)
+    return id_
 
 
 def remake_missing_copies(dataset: Dataset, reporter: Reporter) -> None:
-    if missing := [sample for sample in dataset.samples if sample.lineage and not sample.path.exists()]:
+    copies = (dataset.by_id[id_] for id_ in dataset.table.ids(~dataset.table.is_original))
+    if missing := [copy for copy in copies if not copy.path.exists()]:
         from mdata.augment.copies import remake
 
         remake(missing, dataset, reporter)
 
 
-def _following_source(sample: Sample, dataset: Dataset, digest_of: Callable[[Sample], str]) -> Sample | None:
-    if sample.lineage is None:
-        return sample
-    source = dataset.by_id.get(sample.lineage.source_id)
-    if source is None or not source.is_labelled:
-        return None
-    if sample.lineage.source_digest != digest_of(source):
-        from mdata.augment.copies import relabel, still_fits  # rarely needed, and slow to import
-
-        if not still_fits(sample, source):
-            return None
-        sample = relabel(sample, source)
-    if (sample.fold, sample.family) != (source.fold, source.family):
-        sample = replace(sample, fold=source.fold, family=source.family)
-    return sample
+def _is_edited(copy: Sample | None) -> bool:
+    return bool(copy and copy.lineage and copy.lineage.is_edited)
 
 
-def _with_ids(sample: Sample) -> Sample:
+def _some(samples: list[Sample]) -> str:
+    return samples[0].name + (f", like {many(len(samples) - 1, 'other')}," if samples[1:] else "")
+
+
+def _with_object_ids(sample: Sample) -> Sample:
     if all(mark.id for mark in sample.marks) and (not sample.objects or all(sample.objects.ids)):
         return sample
     marks = tuple(mark._replace(id=mark.id or stable_id(sample.id, row)) for row, mark in enumerate(sample.marks))

@@ -1,34 +1,23 @@
-"""Snapshots: all of a project that cannot be recomputed, frozen in one file named by its content.
+"""Snapshots: all of a project that cannot be recomputed, at one moment.
 
-A file is gzipped BSON documents: a preface, the state, the ledger and the samples. BSON holds every value that a
-user's field can. Paths are relative to the project. Only the preface, which says where the project then was, is left
-out of the hash.
+A snapshot is a manifest: the project's state, and the names of the chunks of its samples and ledger. It is a chunk
+itself, and its id is its hash. Where the project then lay is kept outside that hash.
 """
 
-import gzip
-import os
-import zlib
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from functools import cache
-from hashlib import sha256
-from itertools import islice
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import bson
-from bson.errors import BSONError
 
-from mdata.core.dataset import Dataset, LedgerLine
-from mdata.core.encoding import decode_objects, encode_objects
-from mdata.core.errors import MdataError
-from mdata.core.files import WORK_FOLDER, check_format, write_atomically
-from mdata.core.folding import Folding
-from mdata.core.objects import from_steps, to_steps
-from mdata.core.sample import Lineage, Mark, Sample
-
-FORMAT = 1
-_LEDGER_LINES = 5000  # in one document
+from mdata.core.dataset import Dataset
+from mdata.core.overlay import Overlay
+from mdata.core.sample import Sample
+from mdata.history.chunked import Block, ChunkedLedger, ChunkedSamples
+from mdata.history.chunks import Chunks
+from mdata.history.encoding import are_equal, decode_state, encode_state
+from mdata.history.format1 import format1_file, read_format1
+from mdata.history.paths import Paths
 
 
 @dataclass(frozen=True)
@@ -36,148 +25,85 @@ class Snapshot:
     root: Path  # the project's folder
     id: str
 
-    @property
-    def file(self) -> Path:
-        return self.root / WORK_FOLDER / "snapshots" / f"{self.id}.bson.gz"
+    def load(self, *, seen_from: Path | None = None) -> Dataset:
+        """With paths for a project at `seen_from`, if that is given. Only the manifest is read at once."""
+        chunks = self._chunks()
+        paths = Paths(seen_from or self.root, Path(chunks.header(self.id)["root"]))
+        manifest = bson.decode(chunks.get(self.id))
+        state = decode_state(manifest, paths)
+        samples = ChunkedSamples(chunks, list(map(Block._make, manifest["blocks"])), paths, state.classes)
+        return _assembled(state, samples, ChunkedLedger(manifest["ledger"], chunks.get, paths))
 
-    @classmethod
-    def save(cls, root: Path, dataset: Dataset, *, made_at: Path | None = None) -> "Snapshot":
-        """Freeze `dataset`. `made_at` is where the project lay when its paths were right, if it has moved since."""
-        paths = _Paths(made_at or root, made_at or root)
-        body = b"".join(map(bson.encode, _documents(dataset, paths)))
-        snapshot = cls(root, sha256(body).hexdigest()[:16])
-        if not snapshot.file.exists():
-            preface = bson.encode({"format": FORMAT, "root": str(made_at or root)})
-            write_atomically(snapshot.file, gzip.compress(preface + body, compresslevel=1), durable=True)
-        return snapshot
+    def followed_by(self, dataset: Dataset, *, made_at: Path | None = None) -> tuple["Snapshot", Dataset]:
+        """Store `dataset`, which was made from this one. Returns its snapshot, and itself as that would load it.
 
-    def load(self, *, samples: bool = True, seen_from: Path | None = None) -> Dataset:
-        """The dataset, or all of it but its samples; with paths for a project at `seen_from`, if that is given."""
-        try:
-            with gzip.open(self.file) as stream:
-                documents = bson.decode_file_iter(stream)  # type: ignore[call-overload]
-                preface, state = next(documents), next(documents)
-                check_format(preface["format"], FORMAT, self.file)
-                paths = _Paths(seen_from or self.root, Path(preface["root"]))
-                lines = [line for part in islice(documents, state["ledger_parts"]) for line in part["lines"]]
-                dataset = _decode_state(state, lines, paths)
-                return (
-                    replace(dataset, samples=tuple(_decode_sample(d, paths) for d in documents)) if samples else dataset
-                )
-        except (OSError, EOFError, zlib.error, BSONError, StopIteration) as error:
-            raise MdataError(f"The snapshot {self.file} is missing or damaged. Put it back from a backup.") from error
+        `made_at` is where the project lay when the dataset's paths were right, if it has moved since.
+        """
+        chunks, made_at = Chunks(self.root), made_at or self.root
+        name, saved = _save(chunks, dataset, Paths(made_at, made_at), like=self.id or None)
+        if self.id and name != self.id and chunks.get(name) == chunks.get(self.id):  # ids of format 1 are other hashes
+            name = self.id
+        return Snapshot(self.root, name), saved
 
+    def chunks_besides_samples(self) -> list[str]:
+        return [self.id, *bson.decode(self._chunks().get(self.id))["ledger"]]
 
-class _Paths:
-    """Between absolute paths and paths from the project's folder. The work is done once for each folder."""
-
-    def __init__(self, root: Path, former_root: Path) -> None:
-        self.root, self.former_root = root, former_root
-        self._relative_folder = cache(self._relative)
-        self._absolute_folder = cache(self._absolute)
-
-    def relative(self, path: Path | str) -> str:
-        folder, _, name = str(path).rpartition(os.sep)
-        return f"{self._relative_folder(folder)}/{name}" if path else ""
-
-    def absolute(self, stored: str) -> str:
-        folder, _, name = stored.rpartition("/")
-        return self._absolute_folder(folder) + name if stored else ""
-
-    def _relative(self, folder: str) -> str:
-        try:
-            return os.path.relpath(folder + os.sep, self.root).replace(os.sep, "/")
-        except ValueError:  # another Windows drive
-            return folder.replace(os.sep, "/")
-
-    def _absolute(self, folder: str) -> str:
-        here, before = (os.path.normpath(os.path.join(root, folder)) for root in (self.root, self.former_root))
-        stayed_behind = folder.startswith("..") and not os.path.isdir(here) and os.path.isdir(before)
-        return os.path.join(before if stayed_behind else here, "")
+    def _chunks(self) -> Chunks:
+        """With this snapshot among them, converted if it is of format 1."""
+        chunks = Chunks(self.root)
+        if not chunks.file(self.id).exists() and (file := format1_file(chunks.folder, self.id)).exists():
+            dataset, made_at = read_format1(file, self.root)
+            _save(chunks, dataset, Paths(made_at, made_at), like=None, name=self.id)
+        return chunks
 
 
-def _documents(dataset: Dataset, paths: _Paths) -> Iterator[dict[str, Any]]:
-    lines = [
-        [paths.relative(key), line.sample_id, paths.relative(line.label_file), *line[2:]]
-        for key, line in dataset.ledger.items()
-    ]
-    starts = range(0, len(lines), _LEDGER_LINES)
-    yield {
-        "classes": list(dataset.classes.items()),  # pairs, as a name may be anything and a key may not
-        "class_changes": list(dataset.class_changes.items()),
-        "folding": dataset.folding and asdict(dataset.folding),
-        "neighbours": dataset.neighbours,
-        "sources": [paths.relative(os.path.join(source, "")) for source in dataset.sources],
-        "last_image_number": dataset.last_image_number,
-        "last_class_number": dataset.last_class_number,
-        "field_schema": dataset.field_schema,
-        "ledger_parts": len(starts),
-    }
-    yield from ({"lines": lines[start : start + _LEDGER_LINES]} for start in starts)
-    yield from ({"path": paths.relative(sample.path), **_encode_sample(sample)} for sample in dataset.samples)
+def without_samples(snapshot_id: str, read: Callable[[str], bytes], root: Path) -> Dataset:
+    """A snapshot's state and ledger, from `chunks_besides_samples` that were kept elsewhere."""
+    manifest, paths = bson.decode(read(snapshot_id)), Paths(root, root)
+    ledger = dict(ChunkedLedger(manifest["ledger"], read, paths))
+    return replace(decode_state(manifest, paths), ledger=Overlay(changes=ledger))
 
 
-def _decode_state(state: dict[str, Any], lines: list[list[str]], paths: _Paths) -> Dataset:
-    return Dataset(
-        classes=dict(state["classes"]),
-        class_changes=dict(state["class_changes"]),
-        folding=state["folding"] and Folding(**state["folding"]),
-        neighbours=tuple(map(tuple, state["neighbours"])),
-        ledger={paths.absolute(key): LedgerLine(id_, paths.absolute(file), *rest) for key, id_, file, *rest in lines},
-        sources=tuple(Path(paths.absolute(source)) for source in state["sources"]),
-        last_image_number=state["last_image_number"],
-        last_class_number=state["last_class_number"],
-        field_schema=tuple(state["field_schema"]),
-    )
+def differing_ids(first: Dataset, second: Dataset) -> list[str]:
+    """Of the samples that differ between two snapshots as they were loaded, in more than the names of classes."""
+    before, after = first.by_id.base, second.by_id.base
+    if isinstance(before, ChunkedSamples) and isinstance(after, ChunkedSamples) and before.paths.is_like(after.paths):
+        return before.ids_unlike(after)
+    return [id_ for id_ in dict.fromkeys([*before, *after]) if not are_equal(before.get(id_), after.get(id_))]
 
 
-def same_content(first: Sample | None, second: Sample | None) -> bool:
-    if first is second or first is None or second is None:
-        return first is second
-    return first.path == second.path and bson.encode(_encode_sample(first)) == bson.encode(_encode_sample(second))
+def has_same_ledger(first: Dataset, second: Dataset) -> bool:
+    """Of two snapshots as they were loaded. It reads neither ledger, and so may say no to equal ones."""
+    before, after = first.ledger.base, second.ledger.base
+    if isinstance(before, ChunkedLedger) and isinstance(after, ChunkedLedger):
+        return before.names == after.names and before.paths.is_like(after.paths)
+    return False
 
 
-def _encode_sample(sample: Sample) -> dict[str, Any]:
-    lineage = sample.lineage
-    return {
-        "id": sample.id,
-        "number": sample.number,
-        "name": sample.name,
-        "size": (sample.width, sample.height),
-        "objects": None if sample.objects is None else encode_objects(sample.objects),
-        "marks": [
-            (m.label, m.kind, to_steps(m.points).tobytes(), m.id, sorted(m.attributes.items())) for m in sample.marks
-        ],
-        "tags": sample.tags,
-        "fold": sample.fold,
-        "family": sample.family,
-        "lineage": lineage and (lineage.source_id, lineage.source_digest, lineage.parameters),
-        "clip": sample.clip,
-        "time_s": sample.time_s,
-        "fields": sorted(sample.fields.items()),
-        **({} if sample.drafts is None else {"drafts": encode_objects(sample.drafts)}),
-    }
+def _save(
+    chunks: Chunks, dataset: Dataset, paths: Paths, like: str | None, name: str | None = None
+) -> tuple[str, Dataset]:
+    samples, ledger = dataset.by_id.base, dataset.ledger.base
+    sample_changes, ledger_changes = dataset.by_id.changes, dataset.ledger.changes
+    if not (
+        isinstance(samples, ChunkedSamples) and samples.paths.is_like(paths)
+    ):  # the first, or the first since a move
+        samples, sample_changes = ChunkedSamples(chunks, [], paths, dataset.classes), _every_sample(dataset)
+    if not (isinstance(ledger, ChunkedLedger) and ledger.paths.is_like(paths)):
+        ledger, ledger_changes = ChunkedLedger([], chunks.get, paths), dict(dataset.ledger)
+    samples = samples.changed(sample_changes, paths, dataset.classes)
+    ledger = ledger.changed(ledger_changes, chunks, paths)
+    manifest = encode_state(dataset, paths) | {"blocks": list(samples.blocks.values()), "ledger": ledger.names}
+    name = chunks.put(bson.encode(manifest), like, name=name, root=str(paths.root))
+    return name, _assembled(dataset, samples, ledger)
 
 
-def _decode_sample(stored: dict[str, Any], paths: _Paths) -> Sample:
-    return Sample(
-        Path(paths.absolute(stored["path"])),
-        stored["name"],
-        width=stored["size"][0],
-        height=stored["size"][1],
-        objects=stored["objects"] and decode_objects(stored["objects"]),
-        marks=tuple(
-            Mark(label, kind, from_steps(points).reshape(-1, 2), id_, dict(attributes))
-            for label, kind, points, id_, attributes in stored["marks"]
-        ),
-        tags=tuple(stored["tags"]),
-        id=stored["id"],
-        number=stored["number"],
-        fold=stored["fold"],
-        family=stored["family"],
-        lineage=stored["lineage"] and Lineage(*stored["lineage"]),
-        clip=stored["clip"],
-        time_s=stored["time_s"],
-        drafts=decode_objects(stored["drafts"]) if "drafts" in stored else None,
-        fields=dict(stored["fields"]),
-    )
+def _assembled(state: Dataset, samples: ChunkedSamples, ledger: ChunkedLedger) -> Dataset:
+    return replace(state, by_id=Overlay(samples), ledger=Overlay(ledger), base_table=lambda: samples.table)
+
+
+def _every_sample(dataset: Dataset) -> dict[str, Sample | None]:
+    """Those that have not changed are loaded under the classes' former names."""
+    base = dataset.by_id.base
+    renames = dataset.class_changes_since(base.classes) if isinstance(base, ChunkedSamples) else {}
+    return {id_: sample.renamed(renames) for id_, sample in base.items()} | {**dataset.by_id.changes}

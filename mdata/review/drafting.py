@@ -14,11 +14,12 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import load_image
 from mdata.core.objects import MODEL_LABELLED, NO_OBJECTS, Objects, Shape
 from mdata.core.progress import Reporter
-from mdata.core.sample import DRAFT_PRIORITY, Sample, check_images
+from mdata.core.sample import DRAFT_PRIORITY, REPLACES, Sample, check_images
 from mdata.deploy.choosing import open_predictor
+from mdata.editing.choosing import without_missing
+from mdata.history.encoding import are_equal
 from mdata.history.repository import Repository
 from mdata.inference.tiling import Predictor
-from mdata.review.deciding import REPLACES
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,16 @@ class Draft(NamedTuple):
 
 def waiting(dataset: Dataset, *, boxes_too: bool) -> list[Sample]:
     """The originals that have no drafts yet and lack labels; or, with `boxes_too`, outlines."""
-    fresh = (sample for sample in dataset.samples if sample.is_original and sample.drafts is None)
-    wanting = [s for s in fresh if s.objects is None or (boxes_too and not all(s.objects.targets.outlines))]
+    table = dataset.table
+    rows = table.is_original & ~table["is_excluded"] & (table["drafts"] == 0) & (~table["is_labelled"] | boxes_too)
+    wanting = [sample for id_ in table.ids(rows) if _lacks(sample := dataset.by_id[id_])]
     if not wanting:
         raise MdataError("Every image has labels or drafts. Add photos with `mdata import images FOLDER`.")
     return wanting
+
+
+def _lacks(sample: Sample) -> bool:
+    return sample.objects is None or (sample.is_labelled and not all(sample.objects.targets.outlines))
 
 
 def by_detector(predictor: Predictor, name: str) -> Callable[[Sample], Draft]:
@@ -59,18 +65,19 @@ def by_detector(predictor: Predictor, name: str) -> Callable[[Sample], Draft]:
 def by_sam(label: str, reporter: Reporter) -> Callable[[Sample], Draft]:
     from mdata.models.sam import NAME, SIDE_PX, Sam
 
-    sam, marked = Sam(reporter), {MODEL_LABELLED: NAME}
+    sam, attributes = Sam(reporter), {MODEL_LABELLED: NAME}
 
     def draft(sample: Sample) -> Draft:
         pixels, size = load_image(sample.path, 2 * SIDE_PX), (sample.width, sample.height)
         if sample.objects is None:
             shapes = [
-                Shape(label, (), outline, score=score, attributes=marked) for outline, score in sam.rocks(pixels, *size)
+                Shape(label, (), outline, score=score, attributes=attributes)
+                for outline, score in sam.rocks(pixels, *size)
             ]
         else:
             boxes = Objects.of(shape for shape in (sample.objects or NO_OBJECTS).targets if not shape.outline)
             shapes = [
-                Shape(box.label, (), outline, score=score, attributes=marked | {REPLACES: box.id})
+                Shape(box.label, (), outline, score=score, attributes=attributes | {REPLACES: box.id})
                 for box, (outline, score) in zip(boxes, sam.outlines_in(pixels, boxes.boxes_xyxy, *size), strict=True)
                 if outline
             ]
@@ -109,10 +116,9 @@ def prelabel(
     threshold: float | None = None,
     side: int | None = None,
 ) -> Drafted:
-
     if (sam and (run or pretrained)) or (limit is not None and limit < 1):
         raise UsageError("Give one of --run, --pretrained and --sam, and a --limit of 1 or more.")
-    check_images(samples := waiting(repository.read(), boxes_too=sam))
+    check_images(samples := waiting(without_missing(repository.read(), repository.reporter), boxes_too=sam))
     if sam:  # it is too slow to look at every image first
         samples, draft = spread_over(samples, limit), by_sam(class_name(label), repository.reporter)
     else:
@@ -121,7 +127,9 @@ def prelabel(
     drafts = most_informative(samples, [*map(draft, repository.reporter.track(samples, "Drafting"))], limit)
     with repository.change("prelabel") as change:
         present = change.dataset.by_id
-        change.dataset = change.dataset.updated(
-            with_draft(present[id_], own) for id_, own in drafts.items() if id_ in present
-        )
-    return Drafted(len(drafts), sum(len(own.objects) for own in drafts.values()), len(samples) - len(drafts))
+        # An image that someone has labelled or drafted meanwhile stays as it is.
+        untouched = {sample.id for sample in samples if are_equal(sample, present.get(sample.id))}
+        drafts = {id_: draft for id_, draft in drafts.items() if id_ in untouched}
+        change.dataset = change.dataset.updated(with_draft(present[id_], draft) for id_, draft in drafts.items())
+    objects = sum(len(draft.objects) for draft in drafts.values())
+    return Drafted(images=len(drafts), objects=objects, passed_over=len(samples) - len(drafts))

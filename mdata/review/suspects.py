@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def find_suspects(scorer: Scorer) -> list[Suspect]:
     """The most suspect first. No label or prediction is part of two."""
     evidence, suspects = _Evidence(scorer), []
     used_labels, used_predictions = set[int](), set[int]()
-    for suspicion, kind, labels, predictions in sorted(evidence.candidates(), key=lambda own: -own[0]):
+    for suspicion, kind, labels, predictions in sorted(evidence.candidates(), key=itemgetter(0), reverse=True):
         if (
             suspicion >= _LEAST_SUSPICION
             and used_labels.isdisjoint(labels)
@@ -81,11 +82,11 @@ class _Evidence:
         self.trust = _trust(scorer)
         self.areas = [areas_px2(Objects.joined(side)) for side in (self.truth, scorer.predictions)]
         self.about_label, self.about_prediction = defaultdict(list), defaultdict(list)
-        for guess, label, iou in zip(
+        for prediction, label, iou in zip(
             pairs.predictions.tolist(), pairs.objects.tolist(), pairs.amounts.tolist(), strict=True
         ):
-            self.about_label[label].append((guess, iou))
-            self.about_prediction[guess].append((label, iou))
+            self.about_label[label].append((prediction, iou))
+            self.about_prediction[prediction].append((label, iou))
         self.best_iou = np.zeros(len(self.trust))  # of each prediction, with any label or ignore region
         np.maximum.at(self.best_iou, pairs.predictions, pairs.amounts)
         # How much the model agrees with each label, just as it is drawn.
@@ -100,43 +101,50 @@ class _Evidence:
         for label in np.flatnonzero(pairs.is_target).tolist():
             yield from self._about(label)
         for number in np.unique(pairs.truth.classes[unseen]).tolist():
-            own = pairs.is_target & (pairs.truth.classes == number)
-            rarity = 1 - (unseen[own].sum() + 1) / (own.sum() + 2)
-            yield from ((0.5 * rarity**10, SPURIOUS, [label], []) for label in np.flatnonzero(unseen & own).tolist())
-        for guess in np.flatnonzero((self.best_iou < _SNUG) & (self.trust > _LEAST_SUSPICION)).tolist():
-            touched = self.about_prediction[guess]
-            if self.best_iou[guess] < 0.3:
-                yield self.trust[guess] * (1 - 2 * self.best_iou[guess]), MISSING, [], [guess]
+            of_class = pairs.is_target & (pairs.truth.classes == number)
+            rarity = 1 - (unseen[of_class].sum() + 1) / (of_class.sum() + 2)
+            yield from (
+                (0.5 * rarity**10, SPURIOUS, [label], []) for label in np.flatnonzero(unseen & of_class).tolist()
+            )
+        for prediction in np.flatnonzero((self.best_iou < _SNUG) & (self.trust > _LEAST_SUSPICION)).tolist():
+            touched = self.about_prediction[prediction]
+            if self.best_iou[prediction] < 0.3:
+                yield self.trust[prediction] * (1 - 2 * self.best_iou[prediction]), MISSING, [], [prediction]
             alike = [
-                (label, iou) for label, iou in touched if self._same_class(label, guess) and pairs.is_target[label]
+                (label, iou) for label, iou in touched if self._same_class(label, prediction) and pairs.is_target[label]
             ]
-            if parts := _parts(self.areas[1][guess], alike, self.areas[0]):
-                yield self.trust[guess] * (1 - self.support[parts].max()) ** 2, SPLIT, parts, [guess]
+            if parts := _parts(self.areas[1][prediction], alike, self.areas[0]):
+                yield self.trust[prediction] * (1 - self.support[parts].max()) ** 2, SPLIT, parts, [prediction]
 
     def _about(self, label: int) -> Iterator[_Candidate]:
         doubt, alike = 1 - self.support[label], []
-        for guess, iou in self.about_label[label]:
-            if iou < self.best_iou[guess]:  # it is about another label
+        for prediction, iou in self.about_label[label]:
+            if iou < self.best_iou[prediction]:  # it is about another label
                 continue
-            if not self._same_class(label, guess):
+            if not self._same_class(label, prediction):
                 if iou >= _SAME:
-                    yield self.trust[guess] * doubt**2, WRONG_CLASS, [label], [guess]
+                    yield self.trust[prediction] * doubt**2, WRONG_CLASS, [label], [prediction]
             elif iou < _SNUG:
-                alike.append((guess, iou))
-                ratio = self.areas[0][label] / max(self.areas[1][guess], 1e-9)
-                yield self.trust[guess] * doubt * min(ratio, 1 / max(ratio, 1e-9)) ** 0.5, LOOSE, [label], [guess]
+                alike.append((prediction, iou))
+                ratio = self.areas[0][label] / max(self.areas[1][prediction], 1e-9)
+                yield (
+                    self.trust[prediction] * doubt * min(ratio, 1 / max(ratio, 1e-9)) ** 0.5,
+                    LOOSE,
+                    [label],
+                    [prediction],
+                )
         sure = sorted((pair for pair in alike if self.trust[pair[0]] > 0.3), key=lambda pair: -self.trust[pair[0]])
         if parts := _parts(self.areas[0][label], sure, self.areas[1]):
             yield self.trust[parts].mean() * doubt**2, MERGED, [label], parts
 
-    def _same_class(self, label: int, guess: int) -> bool:
-        return bool(self.pairs.truth.classes[label] == self.pairs.predicted.classes[guess])
+    def _same_class(self, label: int, prediction: int) -> bool:
+        return bool(self.pairs.truth.classes[label] == self.pairs.predicted.classes[prediction])
 
-    def twins(self, guess: int) -> list[int]:
+    def twins(self, prediction: int) -> list[int]:
         """The predictions of the same object under other classes."""
-        image, boxes = self.pairs.predicted.images[guess], self.pairs.predicted.boxes_xyxy
+        image, boxes = self.pairs.predicted.images[prediction], self.pairs.predicted.boxes_xyxy
         start, end = self.prediction_starts[image : image + 2]
-        return (start + np.flatnonzero(box_ious(boxes[guess, None], boxes[start:end])[0] > _SAME)).tolist()
+        return (start + np.flatnonzero(box_ious(boxes[prediction, None], boxes[start:end])[0] > _SAME)).tolist()
 
     def suspect(self, kind: str, suspicion: float, labels: Sequence[int], predictions: Sequence[int]) -> Suspect:
         image = self.pairs.truth.images[labels[0]] if labels else self.pairs.predicted.images[predictions[0]]
@@ -145,7 +153,7 @@ class _Evidence:
         if kind == WRONG_CLASS:
             added = replace(removed, labels=added.labels)
         elif kind == LOOSE and removed.outlines[0] and not added.outlines[0]:  # a box must not replace an outline
-            old, new = (own.boxes_xyxy.reshape(2, 2) for own in (removed, added))
+            old, new = (objects.boxes_xyxy.reshape(2, 2) for objects in (removed, added))
             stretch = (new[1] - new[0]) / (old[1] - old[0])
             added = replace(
                 added, outlines=(tuple((ring - old[0]) * stretch + new[0] for ring in removed.outlines[0]),)

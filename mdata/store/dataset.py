@@ -1,34 +1,50 @@
-"""One project's dataset in FiftyOne's database, read and written in bulk."""
+"""One project's dataset in FiftyOne's database."""
 
 import socket
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import bson
+import numpy as np
 from bson import ObjectId
-from pymongo import DeleteOne, IndexModel, InsertOne, UpdateOne
+from numpy.typing import NDArray
+from packaging.version import Version
+from pymongo import DeleteOne, InsertOne, ReplaceOne, UpdateOne
 from pymongo.database import Database
 from pymongo.errors import DuplicateKeyError, OperationFailure
+from pymongo.results import BulkWriteResult
 
 from mdata.core.dataset import Dataset
+from mdata.core.errors import MdataError
 from mdata.core.files import check_format
 from mdata.core.parallel import map_threads
-from mdata.core.progress import SILENT, Reporter
-from mdata.core.sample import Sample
+from mdata.core.progress import SILENT
 from mdata.store import schema
-from mdata.store.connection import Document, connect
-from mdata.store.documents import BOOKKEEPING, read_samples, sample_document
-from mdata.store.labels import label_type
+from mdata.store.connection import Document, connect, fiftyone_version
+from mdata.store.documents import SampleReader
 
-FORMAT = 1
+FORMAT = 2
+STAMP = "last_modified_at"
+NO_STAMP = 0  # of a document that was inserted without FiftyOne
+
 _OWNERS = "mdata_owners"  # apart from the dataset's record, which FiftyOne copies when it clones
+_KEPT = "mdata_chunks"
+_UNREAD = ("_media_type", "_rand", "_dataset_id", "created_at")
 _IMAGES_PER_READ = 300
+_IDS_PER_QUERY = 10_000
 _OBJECTS_PER_WRITE = 3000  # as Python lists, outlines take fifteen times the memory of arrays
+_STAMP_INDEX = [("_id", 1), (STAMP, 1)]
 
-Write = InsertOne[Document] | UpdateOne | DeleteOne
+# The BSON of {"_id": ObjectId, "last_modified_at": date}, so that numpy can read a batch of them as it comes.
+_STAMP_DOCUMENT = np.dtype(
+    {"names": ["size", "id", "stamp"], "formats": ["<i4", "S12", "<i8"], "offsets": [0, 9, 39], "itemsize": 48}
+)
+
+Write = InsertOne[Document] | ReplaceOne[Document] | UpdateOne | DeleteOne
 
 
 @dataclass(frozen=True)
@@ -38,28 +54,46 @@ class Owner:
     project_id: str
     host: str
     root: str
+    name: str = ""  # the dataset's, as the project last knew it
     snapshot: str | None = None
     pending: str | None = None  # the snapshot that a write in progress leads to
-    format: int = FORMAT
+    by_command: bool = True  # whether that write is a command's, which must be undone if it is cut off
+    is_upgraded: bool = False  # whether the dataset has all that this format adds to format 1
 
 
 class StoredDataset:
-    def __init__(self, database: Database[Document], dataset_id: ObjectId, collection: str) -> None:
-        self.database, self.id = database, dataset_id
-        self.samples = database[collection]
+    def __init__(self, database: Database[Document], record: Document) -> None:
+        self.database = database
+        self.id: ObjectId = record["_id"]
+        self.name: str = record["name"]
+        self.samples = database[record["sample_collection_name"]]
+        refuse_later_fiftyone(record.get("version"), f"The dataset {self.name}")
 
     @classmethod
     def find(cls, database: Database[Document], name: str) -> "StoredDataset | None":
         record = database.datasets.find_one({"$or": [{"name": name}, {"slug": schema.slug(name)}]})
-        return cls(database, record["_id"], record["sample_collection_name"]) if record else None
+        return cls(database, record) if record else None
 
     @classmethod
-    def create(cls, database: Database[Document], name: str, owner: Owner) -> "StoredDataset | None":
-        """A new, empty dataset; None if the name is taken."""
-        if cls.find(database, name):
+    def of_project(cls, database: Database[Document], project_id: str) -> list["StoredDataset"]:
+        """Whatever they are called now; the newest first."""
+        ids = database[_OWNERS].distinct("_id", {"project_id": project_id})
+        return [cls(database, record) for record in database.datasets.find({"_id": {"$in": ids}}).sort("_id", -1)]
+
+    @classmethod
+    def create(
+        cls, database: Database[Document], owner: Owner, like: "StoredDataset | None" = None
+    ) -> "StoredDataset | None":
+        """A new dataset, empty or with the samples of `like`; None if the name is taken."""
+        if cls.find(database, owner.name):
             return None
-        record = schema.dataset_record(ObjectId(), name)
-        stored = cls(database, record["_id"], record["sample_collection_name"])
+        record = schema.dataset_record(ObjectId(), owner.name)
+        stored = cls(database, record)
+        if like:
+            record["sample_fields"] = like.record()["sample_fields"]
+            like.samples.aggregate([{"$set": {"_dataset_id": stored.id}}, {"$out": stored.samples.name}])
+            kept = like.kept_chunks()
+            stored.keep_chunks(list(kept), kept.__getitem__)
         stored.set_owner(owner)
         database.datasets.create_index("name", unique=True, background=False)
         try:
@@ -72,39 +106,51 @@ class StoredDataset:
     def owner(self) -> Owner | None:
         if (record := self.database[_OWNERS].find_one({"_id": self.id}, {"_id": False})) is None:
             return None
-        check_format(record["format"], FORMAT, "The project's dataset in FiftyOne")
+        check_format(record.pop("format"), FORMAT, "The project's dataset in FiftyOne")
         return Owner(**record)
 
     def set_owner(self, owner: Owner) -> None:
-        self.database[_OWNERS].replace_one({"_id": self.id}, asdict(owner), upsert=True)
+        self.database[_OWNERS].replace_one({"_id": self.id}, asdict(owner) | {"format": FORMAT}, upsert=True)
 
-    def read(self, state: Dataset) -> Dataset:
-        """`state` with the samples and users' fields that are stored now, App edits and all."""
-        declared = self.record()["sample_fields"]
-        unread = dict.fromkeys([*BOOKKEEPING, *schema.derived_fields(declared)], False)
-        batches: Iterable[Any] = self.samples.find_raw_batches({}, unread, batch_size=_IMAGES_PER_READ)
-        samples = [sample for batch in batches for sample in read_samples(bson.decode_all(batch))]
-        samples.sort(key=lambda sample: sample.number or float("inf"))
-        return replace(state, samples=tuple(samples), field_schema=schema.users_fields(declared))
+    def keep_chunks(self, names: Sequence[str], read: Callable[[str], bytes]) -> None:
+        """Hold just these chunks, which have all of the present that the samples do not."""
+        kept, prefix = self.database[_KEPT], f"{self.id}/"
+        held = {id_.removeprefix(prefix) for id_ in kept.distinct("_id", {"_id": {"$regex": f"^{prefix}"}})}
+        writes: list[Write] = [InsertOne({"_id": prefix + name, "data": read(name)}) for name in set(names) - held]
+        writes += [DeleteOne({"_id": prefix + name}) for name in held - set(names)]
+        if writes:
+            kept.bulk_write(writes)
 
-    def write(self, before: Dataset, after: Dataset, reporter: Reporter = SILENT) -> None:
-        """Write only what differs, field by field, so that edits made meanwhile in the App survive."""
-        kind = label_type(sample.objects for sample in after.samples)
-        self.bulk((DeleteOne({"_id": ObjectId(id_)}), 0) for id_ in before.by_id if id_ not in after.by_id)
-        other_kind = self.samples.find({f"{schema.TRUTH}._cls": {"$nin": [f"{kind}s", None]}}, {"_id": True})
-        retyped = {str(document["_id"]) for document in other_kind}
-        changed = [s for s in after.samples if s is not before.by_id.get(s.id) or s.id in retyped]
-        self.bulk(self._changes(before, reporter.track(changed, "Storing"), kind, retyped))
-        self._declare(before, after, kind)
-        if not before.samples and after.samples:
-            self.samples.create_indexes([IndexModel(key) for key in ("filepath", "created_at", "last_modified_at")])
+    def kept_chunks(self) -> dict[str, bytes]:
+        documents = self.database[_KEPT].find({"_id": {"$regex": f"^{self.id}/"}})
+        return {document["_id"].partition("/")[2]: document["data"] for document in documents}
 
-    def mend_count(self) -> None:
+    def stamps(self) -> tuple[NDArray[np.bytes_], NDArray[np.int64]]:
+        """Every sample's id as 12 bytes, in order, and when it was last modified, in ms. No document is opened."""
+        self.samples.create_index(_STAMP_INDEX)
+        batches: Iterable[Any] = self.samples.find_raw_batches(
+            {}, ["_id", STAMP], hint=_STAMP_INDEX, batch_size=200_000
+        )
+        rows = np.concatenate([_stamp_rows(b""), *map(_stamp_rows, batches)])
+        return rows["id"], rows["stamp"]
+
+    def fetch(self, ids: Sequence[str], recorded: Dataset) -> tuple[SampleReader, dict[str, int]]:
+        """The samples of these ids as they are now, and their stamps."""
+        reader = SampleReader(recorded)
+        stamps: dict[str, int] = {}
+        unread = dict.fromkeys([*_UNREAD, *schema.derived_fields(self.record()["sample_fields"])], False) if ids else {}
+        for start in range(0, len(ids), _IDS_PER_QUERY):
+            query = {"_id": {"$in": list(map(ObjectId, ids[start : start + _IDS_PER_QUERY]))}}
+            batches: Iterable[Any] = self.samples.find_raw_batches(query, unread, batch_size=_IMAGES_PER_READ)
+            for documents in map(bson.decode_all, batches):
+                stamps |= {str(document["_id"]): _stamp_ms(document.pop(STAMP, None)) for document in documents}
+                reader.read(documents)
+        return reader, stamps
+
+    def mend_count(self, count: int) -> None:
         """After a kill of mongod its estimate, which FiftyOne shows as the dataset's length, can be wrong."""
-        if self.samples.estimated_document_count() != self.samples.count_documents({}):
-            with suppress(
-                OperationFailure
-            ):  # on a team's server only an administrator may, and mdata counts for itself
+        if self.samples.estimated_document_count() != count:
+            with suppress(OperationFailure):  # on a team's server only an administrator may
                 self.database.validate_collection(self.samples)
 
     def record(self) -> Document:
@@ -114,39 +160,30 @@ class StoredDataset:
         others = [field for field in self.record()["sample_fields"] if field["name"] not in names]
         self.database.datasets.update_one({"_id": self.id}, {"$set": {"sample_fields": [*others, *fields]}})
 
-    def _declare(self, before: Dataset, after: Dataset, kind: schema.LabelType) -> None:
-        record = self.record()
-        if before.field_schema != after.field_schema:
-            self.redeclare({field["name"] for field in (*before.field_schema, *after.field_schema)}, after.field_schema)
-        if schema.truth_type(record["sample_fields"]) != kind:
-            self.redeclare({schema.TRUTH}, [schema.labels_field(schema.TRUTH, kind)])
-        editor = record.get("label_schemas", {}).get(schema.TRUTH, {})
-        attributes = {"attributes": editor["attributes"]} if "attributes" in editor else {}  # users may add some
-        changes = {
-            f"label_schemas.{schema.TRUTH}": schema.editor_schema(list(after.classes), kind) | attributes,
-            f"classes.{schema.TRUTH}": list(after.classes),
-            "last_modified_at": schema.now(),
-        }
-        self.database.datasets.update_one({"_id": self.id}, {"$set": changes})
+    def bulk(self, writes: Iterable[tuple[Write, int]]) -> int:
+        """Each write comes with the number of its objects. Returns how many of them found no document.
 
-    def _changes(
-        self, before: Dataset, samples: Iterable[Sample], kind: schema.LabelType, retyped: set[str]
-    ) -> Iterator[tuple[Write, int]]:
-        now = schema.now()
-        bookkeeping = {"_media_type": "image", "_dataset_id": self.id, "created_at": now, "last_modified_at": now}
-        for sample in samples:
-            old = before.by_id.get(sample.id)
-            if old is None:
-                order = {"_rand": 0.999 + int(sample.id[:8], 16) / 16**8 / 1000}  # FiftyOne shuffles by it
-                yield InsertOne(sample_document(sample, kind) | bookkeeping | order), len(sample.objects or ())
-            elif update := _update(old, sample, kind, retype=sample.id in retyped):
-                update.setdefault("$set", {})["last_modified_at"] = now
-                yield UpdateOne({"_id": ObjectId(sample.id)}, update), len(sample.objects or ())
+        The server stores one batch while the next is made.
+        """
 
-    def bulk(self, writes: Iterable[tuple[Write, int]]) -> None:
-        """Each write comes with the number of its objects. The server stores one batch while the next is made."""
-        for _ in map_threads(self.samples.bulk_write, _batches(writes), workers=1):
-            pass
+        def unmatched(batch: list[Write]) -> int:
+            result: BulkWriteResult = self.samples.bulk_write(batch)
+            return len(batch) - result.inserted_count - result.matched_count - result.deleted_count
+
+        return sum(map_threads(unmatched, _batches(writes), workers=1))
+
+
+def hex_ids(ids: NDArray[np.bytes_]) -> list[str]:
+    return ids.tobytes().hex(" ", 12).split()
+
+
+def refuse_later_fiftyone(version: str | None, what: str) -> None:
+    """mdata writes FiftyOne's documents itself, in the form of the installed release."""
+    if version and Version(version).release[:2] > Version(fiftyone_version()).release[:2]:
+        raise MdataError(
+            f"{what} has been migrated by FiftyOne {version}, and this mdata works with {fiftyone_version()}. "
+            f"Upgrade mdata, or run `fiftyone migrate --all --version {fiftyone_version()}` with the newer FiftyOne."
+        )
 
 
 def project_folder(dataset_name: str) -> Path | None:
@@ -154,6 +191,18 @@ def project_folder(dataset_name: str) -> Path | None:
     stored = StoredDataset.find(connect(SILENT), dataset_name)
     owner = stored and stored.owner()
     return Path(owner.root) if owner and owner.host == socket.gethostname() else None
+
+
+def _stamp_rows(batch: bytes) -> NDArray[np.void]:
+    size = _STAMP_DOCUMENT.itemsize
+    if len(batch) % size == 0 and ((rows := np.frombuffer(batch, _STAMP_DOCUMENT))["size"] == size).all():
+        return rows
+    documents = bson.decode_all(batch)  # some have no stamp
+    return np.array([(size, row["_id"].binary, _stamp_ms(row.get(STAMP))) for row in documents], _STAMP_DOCUMENT)
+
+
+def _stamp_ms(stamp: object) -> int:
+    return int(bson.DatetimeMS(stamp)) if isinstance(stamp, datetime) else NO_STAMP
 
 
 def _batches(writes: Iterable[tuple[Write, int]]) -> Iterator[list[Write]]:
@@ -166,21 +215,3 @@ def _batches(writes: Iterable[tuple[Write, int]]) -> Iterator[list[Write]]:
             batch, load = [], 0
     if batch:
         yield batch
-
-
-def _update(old: Sample, new: Sample, kind: schema.LabelType, *, retype: bool) -> Document:
-    same_size = (old.width, old.height) == (new.width, new.height)
-    if old.objects is new.objects and old.marks is new.marks and same_size and not retype:
-        old, new = replace(old, objects=None, marks=()), replace(new, objects=None, marks=())  # the costly part
-    was, becomes = sample_document(old, kind), sample_document(new, kind)
-    keys = {key for key in was.keys() | becomes.keys() if was.get(key) != becomes.get(key)}
-    keys |= {schema.TRUTH} if retype else set()
-    if keys & {schema.TRUTH, schema.MARKS}:  # a line drawn in the App lies in the one and is read as the other
-        keys |= {schema.TRUTH, schema.MARKS}
-    if not old.number:  # added through FiftyOne, perhaps with no size or one that ignores EXIF
-        keys |= {"metadata", "original_path"}
-    update = {
-        "$set": {key: becomes[key] for key in keys & becomes.keys()},
-        "$unset": dict.fromkeys(keys - becomes.keys(), ""),
-    }
-    return {operator: values for operator, values in update.items() if values}

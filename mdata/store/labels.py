@@ -4,13 +4,18 @@ A field cannot mix label types. Where there are only boxes it holds Detections, 
 holds Polylines, and a box is four corners with `shape="box"`, believed for as long as they are a rectangle.
 """
 
+import io
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from bson import ObjectId
 
+from mdata.core.images import load_image
+from mdata.core.masks import outline_of_mask
 from mdata.core.objects import (
     IGNORE_LABEL,
     NO_ATTRIBUTES,
@@ -28,11 +33,12 @@ from mdata.store.schema import SCORING_PREFIX, LabelType
 
 UNNAMED = "unnamed"  # the class of a shape that was drawn in the App and given no label
 
-_OWN_KEYS = frozenset(
-    {"_id", "_cls", "label", "points", "bounding_box", "closed", "filled", "shape", "ignore", "confidence"}
-)
+_GEOMETRY_KEYS = {"points", "bounding_box", "mask", "mask_path", "closed", "filled", "shape"}
+_STANDARD_KEYS = frozenset({"_id", "_cls", "label", "ignore", "confidence", *_GEOMETRY_KEYS})
 _EMPTY_BY_DEFAULT = ("tags", "attributes")
 _BOX = "box"
+_FURTHEST_PX = 2**31 / STEPS_PER_PIXEL
+UNUSABLE_COORDINATE = "a label has a coordinate that is not a number, or lies far outside the image"
 
 
 def _shares(pixels: Floats, size: tuple[int, ...]) -> list[Any]:
@@ -85,43 +91,69 @@ def read_objects(
 
     The points of all the images are converted together, as numpy's cost is in the number of calls.
     """
-    rows, rings, lengths, ends, point_ends = [], [], [], [0], [0]
+    shapes: list[Shape] = []
+    rings, ring_lengths = [], []
+    ends, point_counts = [0], []
     lines: list[list[Document]] = []
     for document, size in zip(documents, sizes, strict=True):
         lines.append([])
-        point_ends.append(point_ends[-1])
+        point_counts.append(0)
         for label in document.get("polylines") or document.get("detections") or ():
-            own = [ring for ring in label.get("points") or () if len(ring) >= 3]
-            if len(label.get("bounding_box") or ()) == 4:
-                x, y, width, height = label["bounding_box"]
-                box = _box(x, y, x + width, y + height, size)
-            elif own:
-                box = _rectangle(own, size) if label.get("shape") == _BOX else ()
-            else:
+            box, outline = _geometry(label, size)
+            if not box and not outline:
                 lines[-1].append(label)
                 continue
-            rings += [] if box else own
-            lengths.append([] if box else list(map(len, own)))
-            point_ends[-1] += sum(lengths[-1])
-            name = label.get("label") or UNNAMED
+            rings += outline
+            ring_lengths.append(list(map(len, outline)))
+            point_counts[-1] += sum(ring_lengths[-1])
+            name = _name(label)
             ignore = bool(label.get("ignore")) or name == IGNORE_LABEL
-            rows.append((name, box, ignore, label.get("confidence"), str(label["_id"]), _attributes(label)))
-        ends.append(len(rows))
-    frames = np.repeat(np.reshape(sizes, (-1, 2)), np.diff(point_ends), axis=0)
-    outlines = split_outlines(_pixels(chain.from_iterable(rings), frames), lengths)
-    objects = Objects.of(Shape._make((*row[:2], own, *row[2:])) for row, own in zip(rows, outlines, strict=True))
-    return [(objects[start:end], own) for (start, end), own in zip(pairwise(ends), lines, strict=True)]
+            shapes.append(Shape(name, box, (), ignore, label.get("confidence"), str(label["_id"]), _attributes(label)))
+        ends.append(len(shapes))
+    frames = np.repeat(np.reshape(sizes, (-1, 2)), point_counts, axis=0)
+    outlines = split_outlines(_pixels(chain.from_iterable(rings), frames), ring_lengths)
+    objects = Objects.of(shape._replace(outline=outline) for shape, outline in zip(shapes, outlines, strict=True))
+    return [(objects[start:end], marks) for (start, end), marks in zip(pairwise(ends), lines, strict=True)]
+
+
+def _geometry(label: Document, size: tuple[int, int]) -> tuple[tuple[float, ...], list[Any]]:
+    """A box in pixels, or else an outline's rings in shares of the image, or neither."""
+    if len(label.get("bounding_box") or ()) == 4:
+        x, y, width, height = label["bounding_box"]
+        rings = _mask_rings(label) if label.get("mask") or label.get("mask_path") else []
+        return () if rings else _box(x, y, x + width, y + height, size), rings
+    rings = [ring for ring in label.get("points") or () if len(ring) >= 3]
+    box = _rectangle(rings, size) if label.get("shape") == _BOX else ()
+    return box, [] if box else rings
+
+
+def _mask_rings(detection: Document) -> list[Any]:
+    """A mask is stretched over its detection's box."""
+    if detection.get("mask"):
+        mask = np.load(io.BytesIO(zlib.decompress(detection["mask"])))
+    else:
+        mask = load_image(Path(detection["mask_path"]))
+    mask = np.asarray(np.atleast_3d(mask).any(axis=2))
+    x, y, width, height = detection["bounding_box"]
+    cell = np.divide((width, height), mask.shape[::-1])
+    return [(ring * cell + (x, y)).tolist() for ring in outline_of_mask(mask)] if mask.any() else []
+
+
+def _name(label: Document) -> str:
+    return str(label.get("label") or UNNAMED)
 
 
 def read_mark(polyline: Document, size: tuple[int, int]) -> Mark:
     points = _pixels(chain.from_iterable(polyline.get("points") or ()), size)
     kind = polyline.get("shape") or ("point" if len(points) == 1 else "linestrip")
-    return Mark(polyline.get("label") or UNNAMED, kind, points, str(polyline["_id"]), _attributes(polyline))
+    return Mark(_name(polyline), kind, points, str(polyline["_id"]), _attributes(polyline))
 
 
 def _pixels(points: Iterable[list[float]], size: tuple[int, int] | Indices) -> Floats:
-    shares = np.fromiter(chain.from_iterable(points), float).reshape(-1, 2)
-    return to_steps(shares * size) / STEPS_PER_PIXEL
+    pixels = np.fromiter(chain.from_iterable(points), float).reshape(-1, 2) * size
+    if not (np.abs(pixels) < _FURTHEST_PX).all():
+        raise ValueError(UNUSABLE_COORDINATE)
+    return to_steps(pixels) / STEPS_PER_PIXEL
 
 
 def _rectangle(rings: list[Any], size: tuple[int, int]) -> tuple[float, ...]:
@@ -136,18 +168,21 @@ def _rectangle(rings: list[Any], size: tuple[int, int]) -> tuple[float, ...]:
 
 
 def _box(x0: float, y0: float, x1: float, y1: float, size: tuple[int, int]) -> tuple[float, ...]:
+    right, bottom = _FURTHEST_PX / size[0], _FURTHEST_PX / size[1]
+    if not (abs(x0) < right and abs(x1) < right and abs(y0) < bottom and abs(y1) < bottom):
+        raise ValueError(UNUSABLE_COORDINATE)
     across, down, steps = size[0] * STEPS_PER_PIXEL, size[1] * STEPS_PER_PIXEL, STEPS_PER_PIXEL
     (x0, x1), (y0, y1) = (x0, x1) if x0 <= x1 else (x1, x0), (y0, y1) if y0 <= y1 else (y1, y0)
     return round(x0 * across) / steps, round(y0 * down) / steps, round(x1 * across) / steps, round(y1 * down) / steps
 
 
 def _attributes(label: Document) -> Mapping[str, Any]:
-    own = {
+    attributes = {
         key: value
         for key, value in label.items()
-        if key not in _OWN_KEYS
+        if key not in _STANDARD_KEYS
         and value is not None
         and (value or key not in _EMPTY_BY_DEFAULT)
         and not key.startswith(SCORING_PREFIX)
     }
-    return own or NO_ATTRIBUTES
+    return attributes or NO_ATTRIBUTES

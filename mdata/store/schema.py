@@ -71,10 +71,10 @@ _GEOMETRY_FIELDS = {
 }
 
 
-def labels_field(name: str, kind: LabelType, own: Iterable[tuple[str, str]] = (), **settings: Any) -> Document:
+def labels_field(name: str, kind: LabelType, extra: Iterable[tuple[str, str]] = (), **settings: Any) -> Document:
     nested, labels = f"{_FIELDS}EmbeddedDocumentField", "fiftyone.core.labels."
     plain = [("label", "String"), ("confidence", "Float"), ("index", "Int"), ("ignore", "Boolean")]
-    plain += own
+    plain += extra
     attributes = [
         *_identity(),
         _field("attributes", "Dict", embedded_doc_type=f"{labels}Attribute", subfield=nested),
@@ -99,12 +99,18 @@ def derived_value(name: str, values: Iterable[object]) -> Document:
     return _field(name, kind, info={_DERIVED: True})
 
 
-def truth_type(declared: Iterable[Document]) -> LabelType | None:
-    truth = next((field["embedded_doc_type"] for field in declared if field["name"] == TRUTH), None)
-    return truth and ("Detection" if truth.endswith("Detections") else "Polyline")
+def declared_type(declared: Iterable[Document], name: str) -> LabelType | None:
+    labels = next((field["embedded_doc_type"] for field in declared if field["name"] == name), None)
+    return labels and ("Detection" if labels.endswith("Detections") else "Polyline")
 
 
-def own_fields() -> list[Document]:
+def editable_field(name: str, kind: LabelType) -> Document:
+    """`TRUTH` or `DRAFTS`."""
+    description = "Model-labelled: never trained on or scored until accepted" if name == DRAFTS else None
+    return labels_field(name, kind, description=description)
+
+
+def standard_fields() -> list[Document]:
     sizes = {"size_bytes": "Int", "mime_type": "String", "width": "Int", "height": "Int", "num_channels": "Int"}
     metadata = [_field(name, kind) for name, kind in sizes.items()]
     return [
@@ -118,14 +124,14 @@ def own_fields() -> list[Document]:
         _field("_media_type", "String"),
         _field("_rand", "Float"),
         _field("_dataset_id", "ObjectId"),
-        labels_field(TRUTH, "Polyline"),
+        editable_field(TRUTH, "Polyline"),
         labels_field(MARKS, "Polyline", description="Lines and points: kept for export, never trained on"),
-        labels_field(DRAFTS, "Polyline", description="Model-labelled: never trained on or scored until accepted"),
+        editable_field(DRAFTS, "Polyline"),
         *(_field(name, kind, description=text) for name, (kind, text) in _PLAIN_FIELDS.items()),
     ]
 
 
-_OWN_NAMES = frozenset(field["name"] for field in own_fields())
+_STANDARD_NAMES = frozenset(field["name"] for field in standard_fields())
 
 
 def derived_fields(declared: Iterable[Document]) -> list[str]:
@@ -133,7 +139,7 @@ def derived_fields(declared: Iterable[Document]) -> list[str]:
 
 
 def users_fields(declared: Sequence[Document]) -> tuple[Document, ...]:
-    ours = _OWN_NAMES.union(derived_fields(declared))
+    ours = _STANDARD_NAMES.union(derived_fields(declared))
     return tuple(sorted((field for field in declared if field["name"] not in ours), key=lambda field: field["name"]))
 
 
@@ -148,7 +154,7 @@ def dataset_record(dataset_id: ObjectId, name: str) -> Document:
         "sample_collection_name": f"samples.{dataset_id}",
         "persistent": True,
         "media_type": "image",
-        "sample_fields": own_fields(),
+        "sample_fields": standard_fields(),
         "app_config": {"color_scheme": {"_id": ObjectId(), "color_by": "value", "opacity": 0.4, "fields": []}},
         "active_label_schemas": [TRUTH],  # which switches on the App's editor
         "label_schemas": {TRUTH: editor_schema([], "Polyline")},

@@ -9,7 +9,7 @@ from mdata.core.sample import Sample
 
 def test_dark_images_are_brightened_and_a_changed_file_is_read_again(tmp_path):
     write_image(tmp_path / "day.jpg", texture(1)), write_image(tmp_path / "night.jpg", texture(2) // 8)
-    dataset = Dataset(tuple(Sample(tmp_path / f"{id_}.jpg", id_, 1, 1, id=id_) for id_ in ("day", "night", "gone")))
+    dataset = Dataset().updated(Sample(tmp_path / f"{id_}.jpg", id_, 1, 1, id=id_) for id_ in ("day", "night", "gone"))
     stored = []
     Brightener(dataset, tmp_path / "cache", stored.append).take_turn()
     assert list(stored[0]) == ["night"]

@@ -149,10 +149,8 @@ def test_holdout_leaves_out_family_neighbours_and_other_held_out_splits():
         ("other", "train", "h"),
         ("exam", "test", "i"),
     ]
-    dataset = Dataset(
-        tuple(sample(name, id=name, tags=(tag,), family=family) for name, tag, family in rows),
-        neighbours=(("a", "next frame"),),
-    )
+    samples = (sample(name, id=name, tags=(tag,), family=family) for name, tag, family in rows)
+    dataset = Dataset(neighbours=(("a", "next frame"),)).updated(samples)
     split, leaky = holdout_split(dataset, "valid", False), holdout_split(dataset, "val", True)
     assert (split.train_ids, split.test_ids, split.left_out) == (("other",), ("a",), 2)
     assert (len(leaky.train_ids), leaky.allows_leaks) == (3, True)

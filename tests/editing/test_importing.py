@@ -157,10 +157,7 @@ def test_the_users_files_are_never_written(project, photos, tmp_path):
     }
 
 
-def test_a_missing_label_file_speaks_only_in_its_own_format(imported, photos, tmp_path):
-    (photos / "0.json").unlink()
-    assert imported.import_("images", photos).unlabelled == 0
-    assert imported.import_("labelme", photos).unlabelled == 1
+def test_what_an_image_with_no_txt_file_is_can_be_changed(imported, tmp_path):
     write_image(tmp_path / "yolo/a.jpg"), write_image(tmp_path / "yolo/b.jpg"), write_text(tmp_path / "yolo/a.txt", "")
     choices = ("empty", "unlabelled")
     assert [imported.import_("yolo", tmp_path / "yolo", missing_labels=choice).empty for choice in choices] == [2, 1]

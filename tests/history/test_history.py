@@ -5,8 +5,8 @@ import pytest
 import mdata
 from making import labels_of, write_scenes
 from mdata.history import log as history
-from mdata.history.snapshot import Snapshot
 from mdata.store import dataset as stored_dataset
+from mdata.store.writing import SampleWriter
 
 
 def delete_first(project, fo):
@@ -37,15 +37,12 @@ def test_image_ids_are_not_used_again_after_a_restore(imported, tmp_path):
     assert [sample.number for sample in imported.dataset().samples] == [7]
 
 
-def test_a_snapshot_is_named_by_its_content_wherever_the_project_lies(imported, tmp_path):
-    imported.augment(["rotate"]), imported.kfold(2)
-    latest = Snapshot(imported.root, imported.history()[-1].snapshot)
-    assert Snapshot.save(imported.root, latest.load()) == latest
-    elsewhere = tmp_path / "far/away/project"
-    assert (
-        Snapshot.save(elsewhere, latest.load(seen_from=tmp_path / "sibling"), made_at=tmp_path / "sibling").id
-        == latest.id
-    )
+def test_a_snapshot_is_named_by_its_content_wherever_the_project_lies(imported, photos, tmp_path):
+    other = mdata.Project(tmp_path / "sibling")
+    other.import_("labelme", photos)
+    for project in (imported, other):
+        project.augment(["rotate"]), project.kfold(2)
+    assert imported.history()[-1].snapshot == other.history()[-1].snapshot
 
 
 @pytest.fixture
@@ -127,18 +124,18 @@ def test_a_change_that_is_cut_off_happens_wholly_or_not_at_all(imported, fo, mon
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         if moment == "midway":
-            real, calls = stored_dataset._update, iter(range(3))
+            real, calls = SampleWriter._update, iter(range(3))
             patch.setattr(stored_dataset, "_OBJECTS_PER_WRITE", 1)
-            patch.setattr(
-                stored_dataset, "_update", lambda *a, **k: real(*a, **k) if next(calls, None) is not None else cut()
-            )
+            patch.setattr(SampleWriter, "_update", lambda *a: real(*a) if next(calls, None) is not None else cut())
         else:
             real = history.History.add
             patch.setattr(
                 history.History, "add", cut if moment == "before the history" else lambda *a, **k: cut(real(*a, **k))
             )
-        imported.rename_class("rock", "ore")
-    assert imported.stats().classes == {"marker": 6, "ore" if moment == "before clearing the mark" else "rock": 12}
+        imported.merge_classes(["rock", "marker"], "ore")
+    classes = {"ore": 18} if moment == "before clearing the mark" else {"marker": 6, "rock": 12}
+    assert imported.stats().classes == classes
+    assert fo.load_dataset(imported.dataset_name).count_values("ground_truth.polylines.label") == classes
     assert all(state.by_command for state in imported.history()[1:])
 
 
@@ -159,7 +156,7 @@ def test_an_edit_made_while_a_command_works_survives(imported, fo):
 
 @pytest.mark.parametrize(
     ("file", "old", "new"),
-    [("mdata.toml", "format = 1", "format = 2"), ("mdata-work/history.json", '"format": 1', '"format": 2')],
+    [("mdata.toml", "format = 1", "format = 2"), ("mdata-work/history.json", '"format": 2', '"format": 3')],
 )
 def test_a_later_format_is_refused(imported, file, old, new):
     path = imported.root / file

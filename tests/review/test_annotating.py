@@ -103,3 +103,13 @@ def test_one_edit_in_the_real_labelme_and_back(imported, tmp_path):
                 screen.terminate()
     assert (merged["images"], merged["added"], merged["redrawn"]) == (1, 0, 3)
     assert objects_of(imported, "0.jpg").ids == before.ids
+
+
+def test_class_changes_are_applied_to_a_working_copy_once(imported, tmp_path):
+    imported.drop_classes(["marker"]), imported.rename_class("rock", "marker")
+    folder = imported.annotate(out=tmp_path / "lent").folder
+    edit_json(folder / "0.json", lambda content: content["shapes"][0]["points"].pop())
+    assert (imported.merge_annotations(folder).redrawn, imported.stats().classes) == (1, {"marker": 12})
+    imported.rename_class("marker", "ore")
+    edit_json(folder / "1.json", lambda content: content["shapes"][0]["points"].pop())
+    assert (imported.merge_annotations(folder).redrawn, imported.stats().classes) == (1, {"ore": 12})

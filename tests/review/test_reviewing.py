@@ -87,5 +87,16 @@ def test_a_renamed_class_does_not_come_back_through_a_suspect_or_a_draft(faulty,
     faulty.import_("images", write_image(tmp_path / "new/a.jpg", scene(60)[0]))
     faulty.prelabel(run=trained.export_onnx(tmp_path / "model.onnx").file)
     faulty.rename_class("rock", "stone")
+    rocks = faulty.stats().classes["stone"]
     decided = faulty.accept([missing.id, faulty.dataset().samples[-1].id])
-    assert (decided.outdated, decided.drafts, sorted(faulty.stats().classes)) == (1, 3, ["marker", "stone"])
+    assert (decided.suspects, decided.drafts) == (1, 3)
+    assert faulty.stats().classes.keys() == {"marker", "stone"} and faulty.stats().classes["stone"] == rocks + 3
+
+
+def test_a_double_click_is_one_click_and_a_restore_shows_the_suspect_again(faulty, fo):
+    suspect = faulty.suspects().suspects[0]
+    dataset = fo.load_dataset(faulty.dataset_name, reload=True)
+    assert [faulty.accept([suspect.id]).suspects for _ in range(2)] == [1, 0]
+    assert dataset.count("suspects.polylines") == len(dataset.exists("suspicion")) == 5
+    faulty.restore()
+    assert suspect.id in dataset.values("suspects.polylines.id", unwind=True)

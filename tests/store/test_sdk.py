@@ -29,7 +29,7 @@ def test_the_schema_is_what_the_sdk_writes(fo, database, kind):
     ):
         dataset.add_sample_field(f"truth.{kind.lower()}s.{name}", field_type)
     theirs = declared(database.datasets.find_one({"name": dataset.name})["sample_fields"])
-    assert theirs.items() <= declared([*schema.own_fields(), schema.labels_field("truth", kind)]).items()
+    assert theirs.items() <= declared([*schema.standard_fields(), schema.labels_field("truth", kind)]).items()
 
 
 @pytest.mark.parametrize("name", ["Ore 2027_a.b", "矿石 set+1", "-x--y-"])
