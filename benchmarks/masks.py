@@ -13,7 +13,7 @@ WIDTH, HEIGHT, LUMPS = 1280, 720, 12
 
 
 def mask_set(data: Path, count: int) -> Path:
-    """Synthetic photos of lumps, each with a palette mask of two classes."""
+    """Synthetic photos of lumps, each with a grey mask of two classes."""
     folder = data / f"masks-{count}"
     for number in () if (folder / f"masks/{count - 1}.png").exists() else range(count):
         rng, mask = np.random.default_rng(number), np.zeros((HEIGHT, WIDTH), np.uint8)
@@ -22,14 +22,9 @@ def mask_set(data: Path, count: int) -> Path:
             offsets = rng.uniform(30, 70, (14, 1)) * np.column_stack([np.cos(bearings), np.sin(bearings)])
             cv2.fillPoly(mask, [(offsets + rng.uniform(0, (WIDTH, HEIGHT))).astype(np.int32)], int(rng.integers(1, 3)))
         grain = cv2.resize(rng.integers(0, 60, (HEIGHT // 8, WIDTH // 8), np.uint8), (WIDTH, HEIGHT))
-        palette_mask = Image.fromarray(mask)
-        palette_mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
-        for name, image in (
-            (f"images/{number}.jpg", Image.fromarray(grain + 70 * mask)),
-            (f"masks/{number}.png", palette_mask),
-        ):
+        for name, pixels in {f"images/{number}.jpg": grain + 70 * mask, f"masks/{number}.png": mask}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            image.save(folder / name)
+            Image.fromarray(pixels).save(folder / name)
     return folder
 
 

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -44,7 +43,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     classes: list[str] = []
 
     def read_file(file: str) -> str | None:
-        content = read_json(Path(file), options.encoding)
+        content = read_json(file, options.encoding)
         try:
             if not (reason := _why_not_objects(file, content)):
                 classes.extend(_read_file(intake, file, content))

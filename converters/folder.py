@@ -79,6 +79,10 @@ class Folder:
         return [file for file in self.with_suffix(*IMAGE_SUFFIXES) if file not in self.not_photos]
 
     @cached_property
+    def _photos(self) -> frozenset[str]:
+        return frozenset(self.images)
+
+    @cached_property
     def unreadable_images(self) -> list[str]:
         """Photos in a format that mdata does not read, but for those that the camera also saved as a JPEG."""
         files = self.with_suffix(*_UNREAD_SUFFIXES.split())
@@ -143,9 +147,9 @@ class Folder:
 
     @cached_property
     def _stems_by_folder(self) -> dict[tuple[str, str], list[str]]:
-        stems, photos = defaultdict(list), set(self.images)
+        stems = defaultdict(list)
         for suffix, file in self._suffixes:
-            if file not in photos:
+            if file not in self._photos:
                 stems[folder_of(file), suffix].append(stem_of(file))
         return stems
 
@@ -162,7 +166,11 @@ class Folder:
     def listed_image(self, listing: str, declared: str) -> str | None:
         """The image that a file with many images' labels calls `declared`, which may be a URL."""
         here = folder_of(listing)
-        if literal := self._literal(here, declared) or self._literal(os.path.join(here, "images"), declared):
+        bases = here, f"{here}{os.sep}images"
+        for base in bases:
+            if (path := base + os.sep + native(declared)) in self._photos:
+                return path
+        if literal := self._literal(bases[0], declared) or self._literal(bases[1], declared):
             return literal
         stem = stem_of(native(declared))
         if not (images := self._with_stem(stem)):
@@ -183,7 +191,7 @@ class Folder:
         path = os.path.normpath(os.path.join(folder, native(declared)))
         if path in self.not_photos and looks_like_mask(path):
             return None
-        return path if os.path.isfile(path) else None
+        return path if path in self._photos or os.path.isfile(path) else None
 
     def _with_stem(self, stem: str) -> list[str]:
         return self._by_stem.get(stem, [])

@@ -139,7 +139,7 @@ class Intake:
             if labels_of is None:
                 self.add_bare(image, tags=tags)
                 return
-            header = read_header(Path(image))
+            header = read_header(image)
             try:
                 add = self._supplement if is_supplement else self.add
                 add(listing, image, labels_of(header), header, tags)
@@ -193,7 +193,7 @@ class Intake:
         for file in self.folder.with_suffix(".txt"):
             if file.split(os.sep)[-3:-1] == ["ImageSets", task] and (tags := split_named([stem_of(file)])):
                 with self.reading(file):
-                    for stem in {*map(str.strip, read_text(Path(file), self.options.encoding).casefold().splitlines())}:
+                    for stem in {*map(str.strip, read_text(file, self.options.encoding).casefold().splitlines())}:
                         splits[stem] = splits.get(stem, ()) + tags
         return splits
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement
@@ -36,7 +35,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     intake = Intake(folder, options)
 
     def read_file(file: str) -> str | None:
-        content = read_json(Path(file), options.encoding)
+        content = read_json(file, options.encoding)
         tasks = [_as_task(entry) for entry in (content if isinstance(content, list) else [content])]
         if not any(tasks):
             return "is not a Label Studio file"

@@ -4,6 +4,7 @@ import base64
 import binascii
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -18,7 +19,7 @@ from PIL import Image
 from mdata.converters.folder import Folder
 from mdata.converters.ignore_flags import says_ignore, without_ignore_flags
 from mdata.converters.intake import Intake, Labels
-from mdata.converters.paths import suffix_of
+from mdata.converters.paths import folder_of, suffix_of
 from mdata.converters.reading import LabelError, Reading, ReadOptions, class_name, read_json
 from mdata.converters.repair import Place
 from mdata.converters.source_keys import keep, kept
@@ -41,6 +42,7 @@ _NUMBERED = re.compile(r"(.*?[^\d\s_-])[\s_-]*\d+")
 # Encoding a photo again moves the pixels of its thumbnail by less than this, in grey levels.
 _THUMBNAIL_PX = 32
 _MEAN_CHANGE, _LARGEST_CHANGE = 3, 24
+_PAIRS_TO_COMPARE = 10
 
 
 @dataclass
@@ -57,21 +59,26 @@ class _Group:
 
 def read(folder: Folder, options: ReadOptions) -> Reading:
     intake = Intake(folder, options)
+    images = _Images(intake)
     names: set[str] = set()
     found = False
     for file in options.reporter.track(folder.with_suffix(".json"), "Reading labelme"):
         with intake.reading(file):
-            content = read_json(Path(file), options.encoding)
+            content = read_json(file, options.encoding)
             if isinstance(content, dict) and ("shapes" in content or "imagePath" in content):
                 found = True
                 labels = _labels(content, options.strip_numbers)
                 names.update(shape.label for shape in labels.shapes)
-                _add(intake, file, content, labels)
+                images.add(file, content, labels)
             else:
                 intake.notes.append(f"{folder.name_of(file)} is not a labelme file and was passed over.")
     if not found and not intake.problems:
         return Reading([])
     intake.add_remaining()
+    if images.not_compared:
+        intake.notes.append(
+            f"Images taken from imageData, in place of a file of the same size: {images.not_compared:,}."
+        )
     numbered = sorted(name for name in names if _NUMBERED.fullmatch(name))
     if len({_NUMBERED.sub(r"\1", name) for name in numbered}) < len(numbered):
         intake.notes.append(
@@ -81,39 +88,62 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     return intake.finish()
 
 
-def _add(intake: Intake, file: str, content: dict[str, Any], labels: Labels) -> None:
-    declared, embedded = str(content.get("imagePath") or ""), content.get("imageData")
-    image = intake.folder.image_of(file, declared, search=not embedded)
-    if not embedded:
-        if image is None:
+class _Images:
+    """Finds the image of each file. labelme shows the embedded one, so where there is one, that was labelled."""
+
+    def __init__(self, intake: Intake) -> None:
+        self.intake = intake
+        self.not_compared = 0
+        self._agreeing: Counter[str] = Counter()  # by folder: files whose image beside them is the embedded picture
+        self._doubted: set[str] = set()  # the folders in which one is not
+
+    def add(self, file: str, content: dict[str, Any], labels: Labels) -> None:
+        declared, embedded = str(content.get("imagePath") or ""), content.get("imageData")
+        image = self.intake.folder.image_of(file, declared, search=not embedded)
+        if embedded:
+            self._add_embedded(file, declared, image, _base64(embedded, "imageData"), labels)
+        elif image:
+            self.intake.add(file, image, labels)
+        else:
             raise LabelError(f"its image ({declared or 'not named'}) is not beside it, nor in a folder nearby")
-        intake.add(file, image, labels)
-        return
-    # labelme shows the embedded image, so that is what was labelled.
-    data = _base64(embedded, "imageData")
-    header = read_header(Path(file), data)
-    candidates = [image] if image else intake.folder.namesakes(file, declared)
-    candidates = [candidate for candidate in candidates if image or not intake.has(candidate)]
-    headers = {candidate: _header_or_none(candidate) for candidate in candidates}
-    if identical := next((candidate for candidate in candidates if headers[candidate] == header), None):
-        intake.add(file, identical, labels, header)
-        return
-    same_size = (candidate for candidate, found in headers.items() if found and found[:2] == header[:2])
-    original = next((candidate for candidate in same_size if _is_original(candidate, data)), None)
-    if image and not original:
-        name = intake.folder.name_of(image)
-        labels.repairs.append(f"{name}: the picture in imageData was taken, and not this file, which shows another")
-    stored_at = intake.options.work_folder / "embedded" / (sha256(data).hexdigest()[:24] + header.suffix)
-    if not stored_at.exists():
-        write_atomically(stored_at, data)
-    stem = file.rpartition(".")[0]
-    absent = stem if suffix_of(stem) in IMAGE_SUFFIXES else stem + header.suffix
-    intake.add(file, image or original or absent, labels, header, stored_at=stored_at)
+
+    def _add_embedded(self, file: str, declared: str, beside: str | None, data: bytes, labels: Labels) -> None:
+        intake, header = self.intake, read_header(file, data)
+        images = (
+            [beside]
+            if beside
+            else [image for image in intake.folder.namesakes(file, declared) if not intake.has(image)]
+        )
+        headers = {image: _header_or_none(image) for image in images}
+        if identical := next((image for image in images if headers[image] == header), None):
+            intake.add(file, identical, labels, header)
+            return
+        same_size = [image for image, found in headers.items() if found and found[:2] == header[:2]]
+        if beside and not (same_size and self._agrees(beside, data)):
+            self._doubted.add(folder_of(beside))
+            name = intake.folder.name_of(beside)
+            labels.repairs.append(f"{name}: the picture in imageData was taken, and not this file, which shows another")
+        original = beside or next((image for image in same_size if _is_original(image, data)), None)
+        stored_at = intake.options.work_folder / "embedded" / (sha256(data).hexdigest()[:24] + header.suffix)
+        if not stored_at.exists():
+            write_atomically(stored_at, data)
+        stem = file.rpartition(".")[0]
+        absent = stem if suffix_of(stem) in IMAGE_SUFFIXES else stem + header.suffix
+        intake.add(file, original or absent, labels, header, stored_at=stored_at)
+
+    def _agrees(self, beside: str, data: bytes) -> bool:
+        """Decoding both takes five times as long as all else, so it stops in a folder where many pairs agree."""
+        folder = folder_of(beside)
+        if self._agreeing[folder] >= _PAIRS_TO_COMPARE and folder not in self._doubted:
+            self.not_compared += 1
+            return True
+        self._agreeing[folder] += 1
+        return _is_original(beside, data)
 
 
 def _header_or_none(image: str) -> Header | None:
     try:
-        return read_header(Path(image))
+        return read_header(image)
     except ImageError:
         return None
 

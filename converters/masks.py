@@ -91,7 +91,7 @@ def _trace(photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legen
     class_files = [file for file in files if file not in instance_files]
     traced = []
     try:
-        header = read_header(Path(photo))
+        header = read_header(photo)
         for file in class_files or instance_files:
             mask = Mask(file)
             if class_files and instance_files:

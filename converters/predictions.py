@@ -192,7 +192,7 @@ def _read_yolo(path: Path, dataset: Dataset) -> Mapping[str, list[Shape]]:
                 if sample.id in found:
                     raise LabelError("another file in the folder is for the same image")
                 labels = yolo.read_rows(
-                    read_text(Path(file), DEFAULT_ENCODING), classes, sample.width, sample.height, scored=True
+                    read_text(file, DEFAULT_ENCODING), classes, sample.width, sample.height, scored=True
                 )
                 found[sample.id] = list(map(_scored, labels.shapes))
         except LabelError as error:

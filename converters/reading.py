@@ -77,7 +77,7 @@ def cause(error: Exception) -> str:
     return f"no {error}" if isinstance(error, KeyError) else str(error)
 
 
-def read_text(file: Path, encoding: str, max_bytes: int = MAX_LABEL_BYTES) -> str:
+def read_text(file: Path | str, encoding: str, max_bytes: int = MAX_LABEL_BYTES) -> str:
     try:
         with open(file, "rb") as stream:
             if os.fstat(stream.fileno()).st_size > max_bytes:
@@ -99,7 +99,7 @@ def _wrong_encoding(encoding: str) -> str:
     )
 
 
-def read_json(file: Path, encoding: str) -> Any:
+def read_json(file: Path | str, encoding: str) -> Any:
     text = read_text(file, encoding)
     try:
         return msgspec.json.decode(text)

@@ -1,6 +1,5 @@
 """Reading and writing XML, for VOC and CVAT."""
 
-from pathlib import Path
 from xml.etree.ElementTree import Element, indent, tostring
 
 from defusedxml import DefusedXmlException, ElementTree
@@ -12,7 +11,7 @@ from mdata.converters.writing import DECIMALS_PX
 def read_xml(file: str, encoding: str) -> Element:
     """With its tags in lower case and without their namespace."""
     try:
-        root: Element = ElementTree.fromstring(read_text(Path(file), encoding).lstrip())
+        root: Element = ElementTree.fromstring(read_text(file, encoding).lstrip())
     except ElementTree.ParseError as error:
         raise LabelError(f"the XML is broken or cut off: {error}", error.position[0]) from error
     except DefusedXmlException as error:

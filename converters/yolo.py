@@ -56,8 +56,8 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
             image = image or folder.image_of(file)
             if image:
                 labelled_folders.add(folder_of(image))
-                header = read_header(Path(image))
-                text = read_text(Path(file), options.encoding)
+                header = read_header(image)
+                text = read_text(file, options.encoding)
                 if not dota.SIGNATURE.match(text):
                     classes, keypoint_shape = class_lists.of(file, image), _keypoint_shape(descriptions, image)
                     labels = read_rows(text, classes, header.width, header.height, keypoint_shape=keypoint_shape)
@@ -182,7 +182,7 @@ def read_rows(
     """A box may end in a confidence. An outline may only where it is `scored`: else a number is missing."""
     labels = Labels()
     rows = [row.split() for row in text.replace(",", ".").splitlines()]
-    is_tracked = not keypoint_shape and _ends_in_track_ids(rows, scored)
+    is_tracked = not keypoint_shape and bool(rows) and len(rows[0]) != 5 and _ends_in_track_ids(rows, scored)
     for line, fields in enumerate(rows, 1):
         if not fields:
             continue

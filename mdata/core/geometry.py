@@ -80,9 +80,10 @@ def box_ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
 
 def ring_areas(points: Floats, lengths: Sequence[int]) -> Floats:
     """The shoelace area of each ring in `points`. The lobes of a self-crossing ring offset each other."""
-    ends = np.cumsum(lengths)
-    starts = ends - lengths
-    following = np.roll(points, -1, axis=0)
+    counts = np.array(lengths)
+    ends = counts.cumsum()
+    starts = ends - counts
+    following = np.concatenate([points[1:], points[:1]])
     following[ends - 1] = points[starts]
     cross = points[:, 0] * following[:, 1] - points[:, 1] * following[:, 0]
     return np.abs(np.add.reduceat(cross, starts)) / 2

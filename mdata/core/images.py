@@ -69,9 +69,9 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 class ImageError(MdataError):
     """An image that is missing, damaged or too large."""
 
-    def __init__(self, path: Path, cause: str) -> None:
+    def __init__(self, path: Path | str, cause: str) -> None:
         super().__init__(path, cause)
-        self.path, self.cause = path, cause
+        self.path, self.cause = Path(path), cause
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
@@ -91,7 +91,7 @@ class Header(NamedTuple):
         return np.where(mirror, np.array([self.width, self.height]) - points, points)
 
 
-def read_header(path: Path, data: bytes | None = None) -> Header:
+def read_header(path: Path | str, data: bytes | None = None) -> Header:
     """The header of the file, or of `data` in its place. A file that was cut off is an error."""
     with _opened(path, data) as (file, image):
         header = _header(image)
@@ -180,7 +180,7 @@ def save_image(path: Path, pixels: Pixels) -> None:
 
 
 @contextmanager
-def _opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, Image.Image]]:
+def _opened(path: Path | str, data: bytes | None = None) -> Iterator[tuple[BinaryIO, Image.Image]]:
     try:
         with open(path, "rb") if data is None else io.BytesIO(data) as file:
             image = Image.open(file, formats=_FORMATS)
