@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
@@ -16,7 +15,8 @@ from mdata.core.objects import Floats, Indices
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.curate.dealing import UNDEALT, deal, worst_share_error
-from mdata.curate.families import find_families, join_equal
+from mdata.curate.disjoint_sets import DisjointSets
+from mdata.curate.families import find_families
 from mdata.curate.keys import read_keys, sort_key
 from mdata.curate.likeness import open_likeness
 
@@ -108,11 +108,11 @@ def _join_folds(dataset: Dataset, folding: Folding, reporter: Reporter) -> Datas
 def _units(dataset: Dataset, folding: Folding) -> Indices:
     """For each labelled original, the number of what is dealt as one: its family, joined with its group."""
     samples = dataset.labelled_originals
-    sets = DisjointSet(range(len(samples)))
+    sets = DisjointSets(len(samples))
     if not folding.allow_leaks:
-        join_equal(sets, (sample.family for sample in samples))
+        sets.merge_equal(sample.family for sample in samples)
     if folding.group_by:
-        join_equal(sets, map(str, read_keys(dataset, samples, folding.group_by)))
+        sets.merge_equal(map(str, read_keys(dataset, samples, folding.group_by)))
     numbers: dict[int, int] = {}
     return np.array([numbers.setdefault(sets[row], len(numbers)) for row in range(len(samples))])
 
