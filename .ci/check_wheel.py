@@ -32,7 +32,7 @@ def run_demo(source: str, job: str, folder: Path) -> None:
     """Installed in `folder`, with the dependencies of this environment."""
     subprocess.run([*PIP, "install", "--no-deps", "--target", folder / "site", source], check=True)
     environment = os.environ | {"PYTHONPATH": str(folder / "site"), "FIFTYONE_DATABASE_DIR": str(folder / "database")}
-    command = [sys.executable, "-c", DEMO, folder / "site", "demo", "--job", job, "--minutes", "0.01"]
+    command = [sys.executable, "-c", DEMO, folder / "site", "demo", "--job", job, "--minutes", "0.01", "--lang", "zh"]
     subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
     print(f"The demo runs from {source}.")
 

@@ -16,14 +16,14 @@ def write_results(truth: Path, results: Path, per_image: int) -> None:
         by_image.setdefault(annotation["image_id"], []).append(annotation)
     for annotations in by_image.values():
         for n in range(per_image):
-            true, sure = annotations[n % len(annotations)], n < len(annotations)
-            shift = rng.normal(0, 6 if sure else 60, 2)
+            true, is_near = annotations[n % len(annotations)], n < len(annotations)
+            shift = rng.normal(0, 6 if is_near else 60, 2)
             found.append({
                 "image_id": true["image_id"],
                 "category_id": true["category_id"],
                 "bbox": np.add(true["bbox"], (*shift, 0, 0)).round(2).tolist(),
                 "segmentation": [(np.reshape(ring, (-1, 2)) + shift).round(2).ravel().tolist() for ring in true["segmentation"]],
-                "score": round(rng.uniform(0.3, 1) if sure else rng.uniform(0, 0.6), 5),
+                "score": round(rng.uniform(0.3, 1) if is_near else rng.uniform(0, 0.6), 5),
             })  # fmt: skip
     results.write_text(json.dumps(found), encoding="utf-8")
 

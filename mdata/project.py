@@ -333,8 +333,9 @@ class Project:
 
     @collector_paused()
     def measure_rocks(self, photos: str | Path | None = None, **options: Any) -> RockSizes:
-        """Size the rocks of the labels; or of a `run`'s held-out predictions; or of new `photos`, through a run.
+        """Size the rocks of the labels; or of a `run`'s held-out predictions; or of new `photos`.
 
+        Those are outlined by the project's model, or where there is none by their labelme files or by SAM.
         `by` says what makes a blast. `drawings` is how many photos are drawn with their sizes, coarsest first.
         """
         from mdata.deploy.rock_sizes import measure_rocks

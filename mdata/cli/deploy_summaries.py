@@ -39,25 +39,21 @@ def exported(result: Onnx) -> Iterator[str]:
 
 
 def rock_sizes(result: RockSizes) -> Iterator[str]:
-    where = f"{many(result.rocks, 'rock')} in {many(result.photos, 'photo')}"
-    yield f"{where}, by {result.size}, weighted by {result.weighting}:"
-    rows = [
-        (
-            blast.name,
-            blast.rocks,
-            *(size and round(size) for size in (blast.d10_mm, blast.d50_mm, blast.d80_mm, blast.largest_mm)),
-        )
-        for blast in [*result.blasts[: LISTED * (len(result.blasts) > 1)], result]
-    ]
-    yield from table(("blast", "rocks", "D10 mm", "D50 mm", "D80 mm", "longest mm"), rows)
-    if result.intervals_mm:
-        bounds = (f"{name.upper()} {low:.0f} to {high:.0f}" for name, (low, high) in result.intervals_mm.items())
-        yield f"95% intervals in mm: {', '.join(bounds)}."
-    if result.oversize_share is not None:
-        yield f"Oversize: {many(result.oversize_count or 0, 'rock')}, {result.oversize_share:.1%} of the curve."
-    if result.bins:
-        yield ", ".join(f"{name} {count:,}" for name, count in result.bins.items())
-    yield from [*result.notes, *unread("Not read", result.problems), f"Report: {result.report}"]
+    from mdata.measure.figures import REPORTED
+    from mdata.measure.wording import mm_text, size_cell
+
+    of_all = f" of {len(result.each_photo):,}" if result.no_scale else ""
+    yield f"{many(result.rocks, 'rock')} in {many(result.photos, 'photo')}{of_all}."
+    if len(result.blasts) > 1:
+        rows = [
+            (blast.name, blast.rocks, *(size_cell(blast, name) for name in REPORTED), mm_text(blast.largest_mm or 0))
+            for blast in result.blasts[:LISTED]
+        ]
+        yield from table(("blast", "rocks", "D10 mm", "D50 mm", "D80 mm", "longest mm"), rows)
+        yield from [f"  and {len(result.blasts) - LISTED:,} more in the report"] if result.blasts[LISTED:] else ()
+    yield from [*result.headline, *result.notes, *unread("Not read", result.problems), f"Report: {result.report}"]
+    if result.outlines:
+        yield f'Next: correct the outlines in labelme, and run the same command on "{result.outlines}"'
 
 
 def clearances(result: Clearances) -> Iterator[str]:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from mdata.cli import deploy_summaries as summaries
-from mdata.cli.terminal import Json, listed, open_project, show
+from mdata.cli.terminal import Json, Lang, listed, open_project, show
 from mdata.core.errors import UsageError
 
 Out = Annotated[Path | None, Option(help="A new folder for the results.", show_default="under mdata-work")]
@@ -53,11 +53,33 @@ def predict(
 
 
 def rocks(
-    photos: Annotated[Path | None, Argument(metavar="[PHOTOS]", help="New photos. By default, the labels.")] = None,
+    context: Context,
+    photos: Annotated[
+        Path | None,
+        Argument(
+            metavar="[PHOTOS]", help="New photos, with or without labelme files. By default, the project's labels."
+        ),
+    ] = None,
     marker_diameter_mm: Annotated[float | None, Option(help="Of a ball or a disc.")] = None,
-    marker_area_mm2: Annotated[float | None, Option(help="Of a flat marker that faces the camera.")] = None,
+    marker_area_mm2: Annotated[float | None, Option(help="Of a flat marker.")] = None,
+    marker_aspect: Annotated[
+        float | None, Option(help="A flat marker's length over its width; 1 for a square.")
+    ] = None,
     mm_per_pixel: MmPerPixel = None,
     run: Run = None,
+    sam: Annotated[
+        bool, Option("--sam", help="Outline the photos with SAM, though there are labels or a run.")
+    ] = False,
+    far: Annotated[
+        Literal["top", "bottom", "left", "right", "none"], Option(help="The edge of the photos that is farthest away.")
+    ] = "top",
+    fines: Annotated[
+        float | None,
+        Option(help="The share of what is not outlined that is fines.", show_default="0.5 for SAM, else 0"),
+    ] = None,
+    sieve: Annotated[
+        Path | None, Option(help="A CSV of mm and per cent passing for this pile. It sets --fines.")
+    ] = None,
     rock: Annotated[list[str] | None, Option(help="A class of rocks. Repeatable.", show_default="rock")] = None,
     marker: Annotated[str, Option(help="The class of the markers.")] = "marker",
     size: Annotated[Literal["width", "length", "diameter"], Option(help="width is nearest to a sieve.")] = "width",
@@ -66,29 +88,16 @@ def rocks(
     bins: Annotated[str, Option(help="The two sizes in mm that part nrock, mrock and srock: 300,600.")] = "",
     by: Annotated[str, Option(help="What makes a blast: folder, a field, or a pattern for names.")] = "folder",
     drawings: Annotated[int, Option(min=0, help="How many photos to draw the sizes on, coarsest first.")] = 8,
+    name: Annotated[str | None, Option(help="For the report's title.", show_default="the folder's")] = None,
+    lang: Lang = None,
     side: Side = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Size the rocks, and write a blast report."""
-    result = open_project(store=photos is None).measure_rocks(
-        photos,
-        marker_diameter_mm=marker_diameter_mm,
-        marker_area_mm2=marker_area_mm2,
-        mm_per_pixel=mm_per_pixel,
-        run=run,
-        rocks=rock or ["rock"],
-        marker=marker,
-        size=size,
-        weighting=weighting,
-        oversize_mm=oversize_mm,
-        bins_mm=_numbers(bins, "--bins"),
-        by=by,
-        drawings=drawings,
-        side=side,
-        out=out,
-    )
-    _end(result, as_json, summaries.rock_sizes)
+    """Size the rocks, and write a blast report. Photos need no project and no labels."""
+    options = {name: value for name, value in context.params.items() if name not in ("rock", "bins", "as_json")}
+    options |= {"rocks": rock or ["rock"], "bins_mm": _numbers(bins, "--bins")}
+    _end(open_project(store=photos is None).measure_rocks(**options), as_json, summaries.rock_sizes)
 
 
 def clearance(

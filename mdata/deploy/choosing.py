@@ -27,19 +27,29 @@ class Chosen(NamedTuple):
     card: dict[str, Any]  # today's class names, and the threshold
 
 
-def choose(root: Path, name: str | None, threshold: float | None, reporter: Reporter) -> Chosen:
-    """The named run, or the latest `--final` one, or else the latest; of a run with folds, the first fold's model."""
-    runs = [run for run in list_runs(root) if run.finished and run.model != EXTERNAL]
-    if not (named := [run for run in runs if name in (None, run.name)]):
+def trained_runs(root: Path) -> list[Run]:
+    return [run for run in list_runs(root) if run.finished and run.model != EXTERNAL]
+
+
+def default_run(root: Path, name: str | None = None) -> Run:
+    """The named run, or the latest `--final` one, or else the latest."""
+    runs = trained_runs(root)
+    named = [run for run in runs if name in (None, run.name)]
+    if not named:
         known = f"The runs are: {', '.join(run.name for run in runs)}." if runs else "Run `mdata train --final` first."
         raise MdataError(f"There is no trained run{f' {name!r}' if name else ''} in {root}. {known}")
-    run = max(reversed(named), key=lambda run: not run.is_scored)
+    return max(reversed(named), key=lambda run: not run.is_scored)
+
+
+def choose(root: Path, name: str | None, threshold: float | None, reporter: Reporter) -> Chosen:
+    """Of a run with folds, the first fold's model."""
+    run = default_run(root, name)
     folder, latest = run.folder(root) / run.splits[0].name, History(root).latest
     changes = run.class_changes(Snapshot(root, latest).load()) if latest else {}
     classes = tuple(changes.get(old) or old for old in read_model_record(folder).config["classes"])
     why = "as asked"
     if threshold is None:
-        threshold, why = _saved_threshold(root, run, runs)
+        threshold, why = _saved_threshold(root, run, trained_runs(root))
     part = f"the model of {run.splits[0].name} of " if run.is_scored else ""
     reporter.say(f"Using {part}{run.name}, at a threshold of {threshold:.2f} ({why}).")
     return Chosen(run, folder, {"classes": classes, "threshold": threshold})

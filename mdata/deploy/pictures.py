@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from mdata.converters.reading import Problem
 from mdata.core.dataset import Dataset
-from mdata.core.errors import MdataError, UsageError
+from mdata.core.errors import MdataError
 from mdata.core.sample import Sample
 from mdata.history.repository import Repository
+from mdata.pages.language import tr
 from mdata.runs import scored_run
 
 
@@ -19,25 +20,25 @@ class Pictures(NamedTuple):
     origin: str
     dataset: Dataset | None  # where the pictures are the project's
     problems: list[Problem]
+    saved_outlines: Path | None = None  # a labelme folder
 
 
 def pictures_to_measure(
     repository: Repository, source: str | Path | None, run: str | Path | None, side: int | None, *, videos: bool
 ) -> Pictures:
     if source is not None:
-        from mdata.deploy.choosing import open_predictor
+        from mdata.deploy.choosing import default_run, open_predictor
         from mdata.deploy.sources import Sources
 
         sources = Sources(source, repository.reporter)
-        if not videos and not sources.images:
-            raise UsageError("Rocks are measured in photos: in a video, each would count once for every frame.")
         predictor = open_predictor(repository.root, run, False, None, side, repository.reporter)
         pictures = sources.everything(predictor) if videos else (photo for photo, _ in sources.photos(predictor))
         card = predictor.network.card
-        return Pictures(pictures, card.classes, f"model-labelled, by {run or card.model}", None, sources.problems)
+        origin = tr("model-labelled, by {run}", run=run or default_run(repository.root).name)
+        return Pictures(pictures, card.classes, origin, None, sources.problems)
     dataset = repository.read()
     if run is None:
-        return Pictures(dataset.labelled_originals, list(dataset.classes), "the project's labels", dataset, [])
+        return Pictures(dataset.labelled_originals, list(dataset.classes), tr("the project's labels"), dataset, [])
 
     from mdata.experiments.evaluating import saved_scorer
 
@@ -48,4 +49,5 @@ def pictures_to_measure(
         )
     pairs = zip(scorer.samples, scorer.confident, strict=True)
     pictures = (replace(sample, objects=objects) for sample, objects in pairs)
-    return Pictures(pictures, list(dataset.classes), f"model-labelled: the held-out predictions of {run}", dataset, [])
+    origin = tr("model-labelled: the held-out predictions of {run}", run=run)
+    return Pictures(pictures, list(dataset.classes), origin, dataset, [])

@@ -210,7 +210,9 @@ class RunEvaluator:
                 tr("seed"): str(run.seed),
             }
         facts[tr("started")] = run.started[:19].replace("T", " ")
-        facts[tr("scored")] = tr("{time:%Y-%m-%d %H:%M:%S}, against the labels of that moment", time=datetime.now())
+        facts[tr("scored")] = tr(
+            "{time}, against the labels of that moment", time=f"{datetime.now():%Y-%m-%d %H:%M:%S}"
+        )
         facts[tr("versions")] = ", ".join(f"{package} {version}" for package, version in run.versions.items())
         return {name: text for name, text in facts.items() if text}
 

@@ -10,15 +10,23 @@ from mdata.core.objects import Floats, Indices
 
 FITTED_SHARES = np.linspace(0.05, 0.95, 19)  # the fits go through the sizes that these shares pass
 
+_MOST_MISFIT = 0.12  # the root mean square of the logarithms of a fit's sizes over the measured ones
+_MOST_XMAX = 3  # times the longest rock
 _DRAWS = 200
 _MIN_PHOTOS = 5  # with fewer, an interval comes from drawing rocks
 _VALUES_AT_ONCE = 1 << 21
 
 
 def sizes_passed(sizes: Floats, weights: Floats, shares: Sequence[float] | Floats) -> Floats:
-    """The sizes that `shares` of the weight pass. Half of a rock's own weight passes its size."""
+    """The sizes that `shares` of the weight pass. Half of a rock's weight passes its size."""
     order = np.argsort(sizes)
     return np.interp(shares, _passing(weights[order]), sizes[order])
+
+
+def shares_passing(sizes: Floats, weights: Floats, sieves: Sequence[float] | Floats) -> Floats:
+    """The inverse of `sizes_passed`."""
+    order = np.argsort(sizes)
+    return np.interp(sieves, sizes[order], _passing(weights[order]), left=0, right=1)
 
 
 def intervals(sizes: Floats, weights: Floats, photos: Indices, shares: Sequence[float] | Floats) -> Floats:
@@ -27,7 +35,8 @@ def intervals(sizes: Floats, weights: Floats, photos: Indices, shares: Sequence[
     names, units = np.unique(photos[order], return_inverse=True)
     count, units = (len(names), units) if len(names) >= _MIN_PHOTOS else (len(sizes), np.arange(len(sizes)))
     sizes, weights, draws = sizes[order], weights[order].astype(np.float32), []
-    for start in range(0, _DRAWS, step := max(1, _VALUES_AT_ONCE // len(sizes))):
+    step = max(1, _VALUES_AT_ONCE // len(sizes))
+    for start in range(0, _DRAWS, step):
         # Exponential weights, the Bayesian bootstrap, never leave a draw empty.
         drawn = rng.standard_exponential((min(step, _DRAWS - start), count), np.float32)[:, units] * weights
         passing = _passing(drawn).astype(float) + np.arange(len(drawn))[:, None]  # end to end, for one interpolation
@@ -82,6 +91,19 @@ class Swebrec:
 
     def size_mm(self, share: float | Floats) -> Floats:
         return self.xmax_mm * (self.x50_mm / self.xmax_mm) ** ((1 / np.asarray(share) - 1) ** (1 / self.b))
+
+
+def sound_fits(sizes_mm: Floats, longest_mm: float) -> tuple[RosinRammler | None, Swebrec | None]:
+    """To the sizes that `FITTED_SHARES` pass. None for a fit that does not describe them."""
+
+    def is_close(fit: RosinRammler | Swebrec) -> bool:
+        return bool(np.sqrt(np.mean(np.log(fit.size_mm(FITTED_SHARES) / sizes_mm) ** 2)) <= _MOST_MISFIT)
+
+    rosin_rammler, swebrec = RosinRammler.fit(sizes_mm), Swebrec.fit(sizes_mm)
+    return (
+        rosin_rammler if is_close(rosin_rammler) else None,
+        swebrec if is_close(swebrec) and swebrec.xmax_mm <= _MOST_XMAX * longest_mm else None,
+    )
 
 
 def _line(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,19 +1,20 @@
-"""Each rock's size in millimetres, and the figures of a photo, a blast or a project."""
+"""Each rock's size in millimetres, and the weighted sizes that make the curve of some photos."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mdata.core.errors import UsageError
 from mdata.core.objects import NO_OBJECTS, Flags, Floats, Indices, Objects, owners_of
 from mdata.core.sample import Sample
-from mdata.measure.curves import FITTED_SHARES, RosinRammler, Swebrec, intervals, sizes_passed
-from mdata.measure.scale import Scale, agree, pixels_per_mm
+from mdata.measure.fines import MOST_FACTOR, fines_below
+from mdata.measure.markers import Marker, photo_scale, read_markers
+from mdata.measure.scale import PhotoScale, Scale
 from mdata.measure.shapes import Shapes
 
 Size = Literal["width", "length", "diameter"]
@@ -21,9 +22,9 @@ Weighting = Literal["count", "area", "volume"]
 
 BINS = ("srock", "mrock", "nrock")  # the fifth paper's, largest first
 _POWERS = {"count": 0, "area": 1, "volume": 1.5}  # of the area
-_REPORTED_SHARES = (0.1, 0.5, 0.8)
-_ROUND = 0.9
-_MIN_FITTED = 10  # rocks
+_RESOLVED_SHARE = 1 / 40  # of a photo's mean side: narrower rocks are often not outlined
+_STRAYS = 0.1  # of a photo's rocks: the smallest, which are outlined where others like them are not
+_STRIPS = np.linspace(0.025, 0.975, 20)  # of a photo, from far to near
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Method:
     weighting: Weighting = "area"
     oversize_mm: float | None = None  # judged by a rock's length
     bin_limits_mm: tuple[float, ...] = ()  # between nrock and mrock, and between mrock and srock
+    fines: float = 0  # the share of the unoutlined area that is taken for fines
 
     def __post_init__(self) -> None:
         limits = (0, *self.bin_limits_mm, math.inf)
@@ -46,27 +48,18 @@ class Method:
             raise UsageError("--size is width, length or diameter, and --weighting is count, area or volume.")
         if self.marker_class in self.rock_classes:
             raise UsageError(f"{self.marker_class!r} cannot be both a rock and the marker.")
+        if not 0 <= self.fines <= MOST_FACTOR or (self.fines and self.weighting != "area"):
+            raise UsageError(f"--fines is from 0 to {MOST_FACTOR:g}. Like --sieve, it goes with --weighting area.")
 
 
-@dataclass(frozen=True)
-class Figures:
-    """Of the whole rocks in photos with a scale. None where they do not tell."""
+class Curve(NamedTuple):
+    """A row for each rock of a passing curve, and for each piece of its fines."""
 
-    name: str
-    photos: int
-    rocks: int  # all that were sized
-    cut: int  # of them, by the frame: they are "at least" their size, and no part of the curve
-    unoutlined_share: float | None  # of the pictures
-    d10_mm: float | None = None
-    d50_mm: float | None = None
-    d80_mm: float | None = None
-    intervals_mm: dict[str, tuple[float, float]] | None = None  # 95%, of d10, d50 and d80
-    largest_mm: float | None = None  # the greatest length
-    rosin_rammler: RosinRammler | None = None
-    swebrec: Swebrec | None = None
-    oversize_share: float | None = None  # by the weighting
-    oversize_count: int | None = None  # with cut rocks that are oversize already
-    bins: dict[str, int] | None = None
+    sizes_mm: Floats
+    weights: Floats
+    photos: Indices
+    is_oversize: Flags
+    is_cut: Flags  # so that it is at least that size
 
 
 class Survey:
@@ -76,86 +69,97 @@ class Survey:
         self.photos, self.method = photos, method
         per_photo = [(photo.objects or NO_OBJECTS).targets for photo in photos]
         everything, owners = Objects.joined(per_photo), owners_of(per_photo)
-        labels, outlined = np.array(everything.labels, dtype=str), np.array(list(map(bool, everything.outlines)), bool)
+        labels = np.array(everything.labels, dtype=str)
+        is_outlined = np.array(list(map(bool, everything.outlines)), bool)
         is_rock, is_marker = np.isin(labels, method.rock_classes), labels == method.marker_class
         frames = np.reshape([(photo.width, photo.height) for photo in photos], (-1, 2))
-        self.only_boxes = int((is_rock & ~outlined).sum())
-        self.rocks, self.photo_of = everything[is_rock & outlined], owners[is_rock & outlined]
-        self.markers, self.marker_photo_of = everything[is_marker], owners[is_marker]
-        self._shapes, self._frames_px2 = Shapes.of(self.rocks, frames[self.photo_of]), frames.prod(axis=1)
+        self.only_boxes = int((is_rock & ~is_outlined).sum())
+        self.rocks, self.photo_of = everything[is_rock & is_outlined], owners[is_rock & is_outlined]
+        self.marker_objects, marker_photo_of = everything[is_marker], owners[is_marker]
+        self.rows_of = _rows_by_owner(self.photo_of, len(photos))
+        self.marker_rows_of = _rows_by_owner(marker_photo_of, len(photos))
+        self._shapes = Shapes.of(self.rocks, frames[self.photo_of])
+        marker_shapes = Shapes.of(self.marker_objects, frames[marker_photo_of])
         self.is_cut = self._shapes.is_cut
-        self.has_scale, scales = self._scales(Shapes.of(self.markers, frames[self.marker_photo_of]))
-        self.areas_mm2 = self._shapes.areas_px2 / scales**2
+        self.frames_px2 = frames.prod(axis=1)
+        self.ground_px2 = self.frames_px2 - np.bincount(marker_photo_of, marker_shapes.areas_px2, len(photos))
+        self.outlined_px2 = np.bincount(self.photo_of, self._shapes.areas_px2, len(photos))
+        self.markers, self.scales, pixels_per_mm = self._scales(marker_shapes)
+        self.has_scale = np.array([scale.refusal is None for scale in self.scales], dtype=bool)
+        self.areas_mm2 = self._shapes.areas_px2 / pixels_per_mm**2
         self.measures_mm = {
-            "width": self._shapes.widths_px / scales,
-            "length": self._shapes.lengths_px / scales,
+            "width": self._shapes.widths_px / pixels_per_mm,
+            "length": self._shapes.lengths_px / pixels_per_mm,
             "diameter": np.sqrt(4 / math.pi * self.areas_mm2),
         }
         self.sizes_mm = self.measures_mm[method.size]
-        self.weights = self._shapes.weights * self.areas_mm2 ** _POWERS[method.weighting]
         self.is_oversize = self.measures_mm["length"] > (method.oversize_mm or math.inf)
         self.bins = len(BINS) - 1 - np.searchsorted(method.bin_limits_mm, self.sizes_mm, side="right")
 
-    @cached_property
-    def rows_of(self) -> list[Indices]:
-        """For each photo, its rocks."""
-        return _rows_by_owner(self.photo_of, len(self.photos))
+    def sized_rocks(self, photos: Sequence[int]) -> Indices:
+        rows = np.concatenate([np.empty(0, np.intp), *(self.rows_of[photo] for photo in photos)])
+        return rows[np.isfinite(self.sizes_mm[rows])]
+
+    def curve(self, photos: Sequence[int], fines: float | None = None) -> Curve:
+        """Whole rocks stand for those that the frame cuts. None can for a longer one, which counts as it is seen.
+
+        `fines` replaces the method's factor.
+        """
+        rows = self.sized_rocks(photos)
+        rows = rows[self.sizes_mm[rows] > 0]
+        lengths, is_cut = self.measures_mm["length"][rows], self.is_cut[rows]
+        rows = rows[~is_cut | (lengths > lengths[~is_cut].max(initial=0))]
+        weights = np.maximum(self._shapes.weights[rows], 1) * self.areas_mm2[rows] ** _POWERS[self.method.weighting]
+        curve = Curve(self.sizes_mm[rows], weights, self.photo_of[rows], self.is_oversize[rows], self.is_cut[rows])
+        factor = self.method.fines if fines is None else fines
+        return self._with_fines(curve, photos, factor) if factor else curve
 
     @cached_property
-    def marker_rows_of(self) -> list[Indices]:
-        return _rows_by_owner(self.marker_photo_of, len(self.photos))
+    def resolved_mm(self) -> Floats:
+        """For each photo: the size from which rocks are outlined as a rule."""
+        sizes = np.sqrt(self.frames_px2 * self._mm2_per_px2) * _RESOLVED_SHARE
+        for photo in np.flatnonzero(self.has_scale).tolist():
+            rows = self.sized_rocks([photo])
+            whole_mm = self.sizes_mm[rows[~self.is_cut[rows]]]
+            if len(whole_mm):
+                sizes[photo] = max(sizes[photo], np.quantile(whole_mm, _STRAYS))
+        return sizes
 
-    def whole_rocks(self, photos: Sequence[int]) -> Indices:
-        rows = self._rows(photos)
-        return rows[(self.weights[rows] > 0) & (self.sizes_mm[rows] > 0)]
+    @cached_property
+    def _mm2_per_px2(self) -> Floats:
+        """The mean of each photo."""
+        each = [scale.pixels_per_mm(_STRIPS) ** -2 for scale in self.scales]
+        return np.array([np.nanmean(strips) if np.isfinite(strips).any() else math.nan for strips in each])
 
-    def figures(self, name: str, photos: Sequence[int]) -> Figures:
-        photos = [photo for photo in photos if self.has_scale[photo]]
-        rows, whole, method = self._rows(photos), self.whole_rocks(photos), self.method
-        outlined = self._shapes.areas_px2[rows].sum() / self._frames_px2[photos].sum() if photos else None
-        rows = rows[np.isfinite(self.sizes_mm[rows])]
-        found: dict = {"largest_mm": float(self.measures_mm["length"][rows].max())} if len(rows) else {}
-        if method.oversize_mm and photos:
-            found["oversize_count"] = int(self.is_oversize[rows].sum())
-        if method.bin_limits_mm and photos:
-            found["bins"] = dict(zip(BINS, np.bincount(self.bins[rows], minlength=len(BINS)).tolist(), strict=True))
-        if len(whole):
-            found |= self._curve_figures(whole)
-        unoutlined = None if outlined is None else max(0.0, 1 - float(outlined))
-        return Figures(name, len(photos), len(rows), int(self.is_cut[rows].sum()), unoutlined, **found)
+    def _with_fines(self, rocks: Curve, photos: Sequence[int], factor: float) -> Curve:
+        parts = [Curve._make(column[rocks.sizes_mm >= self.resolved_mm[rocks.photos]] for column in rocks)]
+        unseen_mm2 = factor * (self.ground_px2 - self.outlined_px2).clip(0) * self._mm2_per_px2
+        for photo in (photo for photo in photos if self.has_scale[photo]):
+            here = slice(*np.searchsorted(rocks.photos, [photo, photo + 1]))
+            sizes, weights = fines_below(
+                self.resolved_mm[photo], rocks.sizes_mm[here], rocks.weights[here], unseen_mm2[photo]
+            )
+            never = np.zeros(len(sizes), dtype=bool)
+            parts.append(Curve(sizes, weights, np.full(len(sizes), photo), never, never))
+        return Curve._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def _curve_figures(self, whole: Indices) -> dict:
-        sizes, weights, names = self.sizes_mm[whole], self.weights[whole], ("d10", "d50", "d80")
-        passed = sizes_passed(sizes, weights, [*_REPORTED_SHARES, *FITTED_SHARES])
-        found: dict = {f"{name}_mm": size for name, size in zip(names, passed.tolist(), strict=False)}
-        if self.method.oversize_mm:
-            found["oversize_share"] = float(weights[self.is_oversize[whole]].sum() / weights.sum())
-        if len(whole) >= _MIN_FITTED and passed[-1] > 1.001 * passed[len(names)]:
-            bounds = intervals(sizes, weights, self.photo_of[whole], _REPORTED_SHARES).tolist()
-            found["intervals_mm"] = dict(zip(names, map(tuple, bounds), strict=True))
-            found |= {
-                "rosin_rammler": RosinRammler.fit(passed[len(names) :]),
-                "swebrec": Swebrec.fit(passed[len(names) :]),
-            }
-        return found
-
-    def _rows(self, photos: Sequence[int]) -> Indices:
-        return np.concatenate([np.empty(0, np.intp), *(self.rows_of[photo] for photo in photos)])
-
-    def _scales(self, markers: Shapes) -> tuple[Flags, Floats]:
-        """Which photos have a scale, and the pixels per mm at each rock."""
-        scale, scales = self.method.scale, np.empty(len(self.rocks))
+    def _scales(self, marker_shapes: Shapes) -> tuple[list[list[Marker]], list[PhotoScale], Floats]:
+        """Each photo's markers and scale, and the pixels per mm at each rock."""
+        scale = self.method.scale
         if scale.mm_per_pixel:
-            return np.ones(len(self.photos), dtype=bool), np.full(len(self.rocks), 1 / scale.mm_per_pixel)
-        own_scales = scale.of_markers(markers.lengths_px, markers.areas_px2)
-        still_round = markers.areas_px2 > _ROUND * math.pi / 4 * markers.lengths_px**2  # the frame took only a sliver
-        is_usable = (own_scales > 0) & (~markers.is_cut | (still_round & bool(scale.marker_diameter_mm)))
-        usable = [rows[is_usable[rows]] for rows in self.marker_rows_of]
-        usable = [rows if agree(markers.places[rows], own_scales[rows]) else rows[:0] for rows in usable]
-        for rows, own in zip(self.rows_of, usable, strict=True):
-            scales[rows] = pixels_per_mm(self._shapes.places[rows], markers.places[own], own_scales[own])
-        return np.array([len(own) > 0 for own in usable], dtype=bool), scales
+            given = 1 / scale.mm_per_pixel
+            scales = [PhotoScale(given, given)] * len(self.photos)
+            return [[] for _ in self.photos], scales, np.full(len(self.rocks), given)
+        nearness = scale.nearness(self._shapes.places)
+        markers = [
+            read_markers(self.marker_objects, marker_shapes, rows.tolist(), scale) for rows in self.marker_rows_of
+        ]
+        scales, pixels_per_mm = [], np.empty(len(self.rocks))
+        for photo_markers, rows in zip(markers, self.rows_of, strict=True):
+            scales.append(photo_scale(photo_markers, nearness[rows], scale))
+            pixels_per_mm[rows] = scales[-1].pixels_per_mm(nearness[rows])
+        return markers, scales, pixels_per_mm
 
 
 def _rows_by_owner(owners: Indices, count: int) -> list[Indices]:
-    return np.split(np.arange(len(owners)), np.searchsorted(owners, np.arange(1, count)))
+    return np.split(np.arange(len(owners)), np.searchsorted(owners, np.arange(1, count)))[:count]

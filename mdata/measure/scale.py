@@ -2,64 +2,110 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from mdata.core.errors import UsageError
 from mdata.core.objects import Floats
+from mdata.pages.language import tr
+
+Far = Literal["top", "bottom", "left", "right", "none"]
 
 _AGREEMENT = 0.15
-_SIDEWAYS = 3
-_APART = 0.1  # of the picture: markers nearer than this cannot tell the slope from their own errors
+_MOST_GAIN = 3  # how many times the markers' relative error a typical rock's may be
 _FARTHEST = 0.25  # of the farthest marker's scale: beyond that, a rock is too near the horizon to size
+_MOST_TOO_FAR = 0.05  # of a photo's rocks
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Exactly one of the three is given."""
+    """Exactly one of the first three is given."""
 
     marker_diameter_mm: float | None = None
     marker_area_mm2: float | None = None
     mm_per_pixel: float | None = None
+    far: Far = "top"  # the edge of the photos that is farthest from the camera
+    marker_aspect: float | None = None  # a flat marker's length over its width
 
     def __post_init__(self) -> None:
-        given = [value for value in vars(self).values() if value is not None]
+        sizes = self.marker_diameter_mm, self.marker_area_mm2, self.mm_per_pixel
+        given = [size for size in sizes if size is not None]
         if len(given) != 1 or not 0 < given[0] < math.inf:
             raise UsageError("Give one of --marker-diameter-mm, --marker-area-mm2 and --mm-per-pixel, above 0.")
+        if self.far not in get_args(Far):
+            raise UsageError(f"--far is one of {', '.join(get_args(Far))}.")
+        if self.marker_aspect is not None and not (self.marker_area_mm2 and 1 <= self.marker_aspect < math.inf):
+            raise UsageError("--marker-aspect is 1 or more, and goes with --marker-area-mm2.")
 
-    def __str__(self) -> str:
+    def in_words(self) -> str:
         if self.mm_per_pixel:
-            return f"{self.mm_per_pixel:g} mm a pixel"
-        size = (
-            f"{self.marker_diameter_mm:g} mm across" if self.marker_diameter_mm else f"of {self.marker_area_mm2:g} mm²"
-        )
-        return f"markers {size}"
-
-    def of_markers(self, lengths_px: Floats, areas_px2: Floats) -> Floats:
-        """A ball's diameter, like a disc's long axis, is the same from any angle and when it is partly hidden."""
+            return tr("{mm:g} mm a pixel", mm=self.mm_per_pixel)
         if self.marker_diameter_mm:
-            return lengths_px / self.marker_diameter_mm
-        return np.sqrt(areas_px2 / (self.marker_area_mm2 or math.nan))
+            return tr("markers {mm:g} mm across", mm=self.marker_diameter_mm)
+        return tr("markers of {mm2:g} mm²", mm2=self.marker_area_mm2)
+
+    def nearness(self, places: Floats) -> Floats:
+        """Places are (n, 2), as shares of the width and the height. 0 is the far edge, and 1 the near one."""
+        along = places[:, 0 if self.far in ("left", "right") else 1]
+        return 1 - along if self.far in ("bottom", "right") else along
 
 
-def agree(marker_places: Floats, marker_scales: Floats) -> bool:
-    """Whether there are markers, and one perspective explains them all. If not, one of them is no marker."""
-    fitted = pixels_per_mm(marker_places, marker_places, marker_scales)
-    return len(fitted) > 0 and bool((abs(fitted / marker_scales - 1) < _AGREEMENT).all())
+class PhotoScale(NamedTuple):
+    """On a plane it is pixels per mm, and not its inverse, that is linear from the far edge to the near one."""
+
+    at_far_edge: float
+    at_near_edge: float
+    least: float = 0  # what is sized
+    refusal: str | None = None  # why the photo has no scale
+
+    @classmethod
+    def refused(cls, why: str) -> "PhotoScale":
+        return cls(math.nan, math.nan, refusal=why)
+
+    def pixels_per_mm(self, nearness: Floats) -> Floats:
+        """NaN where it is not known."""
+        scales = self.at_far_edge + (self.at_near_edge - self.at_far_edge) * nearness
+        return np.where(scales >= self.least, scales, math.nan)
 
 
-def pixels_per_mm(places: Floats, marker_places: Floats, marker_scales: Floats) -> Floats:
-    """On a plane it is pixels per mm, and not its inverse, that is linear in the row. NaN where it is not known.
+def uniform_scale(marker_scales: Floats) -> PhotoScale:
+    mean = float(marker_scales.mean())
+    if (abs(marker_scales / mean - 1) >= _AGREEMENT).any():
+        return PhotoScale.refused(tr("its markers differ in size, though --far is none"))
+    return PhotoScale(mean, mean)
 
-    Places are (n, 2), as shares of the width and the height. Where markers lie side by side, as in a photo on its
-    side, the column takes the place of the row.
-    """
-    if not len(marker_scales):
-        return np.full(len(places), math.nan)
-    across, down = np.ptp(marker_places, axis=0)
-    axis = 0 if across > _SIDEWAYS * down else 1
-    middle, slope = marker_places[:, axis].mean(), 0.0
-    if np.ptp(offsets := marker_places[:, axis] - middle) >= _APART:
-        slope = offsets @ marker_scales / (offsets @ offsets)
-    scales = marker_scales.mean() + slope * (places[:, axis] - middle)
-    return np.where(scales >= _FARTHEST * marker_scales.min(), scales, math.nan)
+
+def perspective_scale(marker_nearness: Floats, marker_scales: Floats, rock_nearness: Floats) -> PhotoScale:
+    """The line through two markers or more, unless they cannot tell it or cannot all be markers."""
+    too_close = tr(
+        "its markers are at nearly the same distance, so they do not tell the perspective. Lay one near and one far, "
+        "or give --far if the top is not the far edge (--far none for a view from straight above)"
+    )
+    offsets = marker_nearness - marker_nearness.mean()
+    if np.ptp(offsets) < 0.01:
+        return PhotoScale.refused(too_close)
+
+    def shares(nearness: Floats) -> Floats:
+        """(places, markers): what each marker adds to the least-squares line there."""
+        weights = 1 / len(offsets) + np.outer(nearness - marker_nearness.mean(), offsets) / (offsets @ offsets)
+        return weights * marker_scales
+
+    far_edge, near_edge = shares(np.array([0.0, 1.0])).sum(axis=1).tolist()
+    scale = PhotoScale(far_edge, near_edge, _FARTHEST * float(marker_scales.min()))
+    at_rocks = shares(rock_nearness if len(rock_nearness) else np.array([0.5]))
+    gains = np.linalg.norm(at_rocks, axis=1) / at_rocks.sum(axis=1).clip(scale.least, marker_scales.max())
+    fitted = shares(marker_nearness).sum(axis=1)
+    if np.median(gains) > _MOST_GAIN:
+        return PhotoScale.refused(too_close)
+    if (abs(fitted / marker_scales - 1) >= _AGREEMENT).any():
+        return PhotoScale.refused(tr("no one perspective explains its markers, so one of them is no marker"))
+    if fitted[marker_nearness.argmax()] < (1 - _AGREEMENT) * fitted[marker_nearness.argmin()]:
+        return PhotoScale.refused(
+            tr("its near marker looks smaller than its far one, so one of them is no marker, or --far is wrong")
+        )
+    if np.mean(at_rocks.sum(axis=1) < scale.least) > _MOST_TOO_FAR:
+        return PhotoScale.refused(
+            tr("by its markers, rocks would lie at the horizon. One is no marker, or the far one lies too near")
+        )
+    return scale

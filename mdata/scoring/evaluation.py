@@ -140,4 +140,10 @@ def _percent(share: float) -> str:
 def _with_interval(value: float, interval: tuple[float, float] | None) -> str:
     if interval is None:
         return f"{value:.3f}"
-    return tr("{value:.3f} (95% interval {low:.3f} to {high:.3f})", value=value, low=interval[0], high=interval[1])
+    return tr(
+        "{value:.3f} ({level:.0%} interval {low:.3f} to {high:.3f})",
+        value=value,
+        level=0.95,
+        low=interval[0],
+        high=interval[1],
+    )

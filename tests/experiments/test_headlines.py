@@ -15,9 +15,9 @@ PERSON = [[60, 10], [80, 60]]
 def score(project, tmp_path):
     """Six photos of an outlined rock and a boxed person, and a function that scores predictions on them."""
     for number in range(6):
-        write_image(tmp_path / f"set/{number}.jpg", texture(number))
+        write_image(tmp_path / f"set/photo {number}.jpg", texture(number))
         shapes = [shape("rock", ROCK), shape("person", PERSON, "rectangle")]
-        write_labelme(tmp_path / f"set/{number}.json", shapes, image=False)
+        write_labelme(tmp_path / f"set/photo {number}.json", shapes, image=False)
     project.import_("labelme", tmp_path / "set")
     classes = project.dataset().classes
     geometry = {
@@ -78,3 +78,10 @@ def test_a_refused_evaluation_leaves_its_name_free(score, project, wrong):
         score({"rock": 0.9}, name="theirs", **wrong)
     assert project.stats().runs == {}
     assert score({"rock": 0.9}, name="theirs").run == "theirs"
+
+
+def test_the_report_is_in_chinese_when_asked_and_the_result_stays_in_english(score):
+    result = score({"rock": 0.9, "nothing": 0.95}, lang="zh")
+    page = result.report.read_text(encoding="utf-8")
+    assert "检出 50% 的目标" in page and "混淆矩阵" in page and "<td>person</td>" in page
+    assert "it finds 50%" in result.verdict()[1] and "Confusion" not in page

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -6,11 +7,16 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from making import sample
+from making import sample, write_text
+from mdata.core.errors import MdataError
+from mdata.core.geometry import box_ring
 from mdata.core.objects import Objects, Shape
+from mdata.measure import wording
 from mdata.measure.curves import FITTED_SHARES, RosinRammler, Swebrec, intervals, sizes_passed
+from mdata.measure.figures import calibrate, figures_of
+from mdata.measure.fines import Sieving
 from mdata.measure.rocks import Method, Survey
-from mdata.measure.scale import Scale, pixels_per_mm
+from mdata.measure.scale import Scale
 from mdata.measure.shapes import Shapes
 
 BALLS = Method(Scale(marker_diameter_mm=200))
@@ -56,7 +62,7 @@ def mapped(photo, factors, size):
 
 
 def figures(photos, method=BALLS):
-    return Survey(photos, method).figures("all", range(len(photos)))
+    return figures_of(Survey(photos, method), "all", range(len(photos)))
 
 
 def test_known_sizes_under_perspective_come_back_and_survive_mirroring_and_resizing():
@@ -68,8 +74,9 @@ def test_known_sizes_under_perspective_come_back_and_survive_mirroring_and_resiz
     assert sizes_passed(survey.sizes_mm, survey.areas_mm2, [0.5, 0.8]) == pytest.approx(
         sizes_passed(widths, areas, [0.5, 0.8]), rel=0.02
     )
-    for factors, size in [((-1, 1), (2000, 1500)), ((1, -1), (2000, 1500)), ((0.25, 0.25), (500, 375))]:
-        other = figures([mapped(photo, factors, size) for photo in photos])
+    for factors, far in [((-1, 1), "top"), ((1, -1), "bottom"), ((0.25, 0.25), "top")]:
+        size = tuple(np.abs(factors) * (2000, 1500))
+        other = figures([mapped(photo, factors, size) for photo in photos], Method(Scale(200, far=far)))
         assert (other.d50_mm, other.d80_mm) == pytest.approx((found.d50_mm, found.d80_mm), rel=1e-5)
 
 
@@ -114,13 +121,6 @@ def test_feret_widths_are_those_of_turning_the_shape(seed):
     assert (shapes.widths_px[0], shapes.lengths_px[0]) == pytest.approx((spans.min(), spans.max()), abs=0.05)
 
 
-@pytest.mark.parametrize("axes", [[0, 1], [1, 0]])
-def test_it_is_pixels_per_mm_that_is_linear_in_the_row_or_on_its_side_the_column(axes):
-    rocks, markers = np.array([(0.9, 0.5), (0.5, -0.9)]), np.array([(0.4, 0.1), (0.6, 0.9)])
-    scales = pixels_per_mm(rocks[:, axes], markers[:, axes], np.array([1.0, 2]))
-    assert scales[0] == pytest.approx(1.5) and np.isnan(scales[1])
-
-
 def test_oversize_bins_and_a_photo_without_a_marker():
     square = shapely.get_coordinates(shapely.box(10, 10, 20, 20))[:4]
     rocks = [Shape("rock", outline=ellipse((500, 500), side, side)) for side in (10, 40, 70)]
@@ -134,7 +134,8 @@ def test_oversize_bins_and_a_photo_without_a_marker():
     )
     assert (found.photos, found.rocks, found.cut, found.oversize_count) == (1, 4, 1, 2)
     assert found.bins == {"srock": 2, "mrock": 1, "nrock": 1}
-    assert (found.oversize_share, found.largest_mm) == pytest.approx((0.35, 2000), rel=0.02)
+    # By count: 1.16 for the whole one and 1 for the cut one, of 1.02 + 1.08 + 1.16 + 1.
+    assert (found.oversize_share, found.largest_mm) == pytest.approx((2.16 / 4.26, 2000), rel=0.02)
     assert figures(photos[1:]).d50_mm is None
 
 
@@ -150,3 +151,151 @@ def test_a_rock_that_is_labelled_as_a_marker_does_not_spoil_the_scale():
     false = Shape("marker", outline=ellipse((900, 750), 150, 150))
     mislabelled = replace(photo, objects=Objects.of([*photo.objects, false]))
     assert figures([photo, mislabelled]) == figures([photo])
+
+
+SIZE = (2000, 1500)
+
+
+def ball(x, y, mm=200, label="marker", stretch=1):
+    """Pixels per mm grow from 0.15 at the top to 0.45 at the bottom."""
+    side = mm * (0.15 + 0.3 * y / 1500)
+    return Shape(label, outline=(ellipse((x, y), side, stretch * side)[0].clip(0, SIZE),))
+
+
+def slope(*markers, seed=0):
+    rng = np.random.default_rng(seed)
+    widths_mm = 40 + 300 * rng.weibull(1.5, 150)
+    rocks = [ball(*rng.uniform((250, 120), (1750, 1250)), mm, "rock") for mm in widths_mm]
+    return sample("slope.jpg", [*markers, *rocks], SIZE), widths_mm
+
+
+def refusal(*markers, scale=BALLS.scale):
+    return Survey([slope(*markers)[0]], Method(scale)).scales[0].refusal
+
+
+def test_balls_that_lie_far_apart_sideways_still_give_the_scale_of_each_row():
+    photo, widths_mm = slope(ball(150, 950), ball(1850, 1340))
+    assert Survey([photo], BALLS).sizes_mm == pytest.approx(widths_mm, rel=0.005)
+
+
+def test_a_photo_on_its_side_needs_to_be_told_so():
+    photo, widths_mm = slope(ball(1000, 200), ball(1020, 1300))
+    turned = [shape._replace(outline=(shape.outline[0][:, ::-1],)) for shape in photo.objects]
+    photo = sample("turned.jpg", turned, SIZE[::-1])
+    assert "same distance" in Survey([photo], BALLS).scales[0].refusal
+    assert Survey([photo], Method(Scale(200, far="left"))).sizes_mm == pytest.approx(widths_mm, rel=0.005)
+
+
+def test_any_placing_of_two_or_three_balls_gives_the_sizes_or_a_refusal():
+    rng, (rocks, widths_mm), sized = np.random.default_rng(0), slope(), 0
+    weights = Shapes.of(rocks.objects, SIZE).weights * widths_mm**2
+    truth = sizes_passed(widths_mm, weights, [0.5, 0.8])
+    for _ in range(150):
+        places = rng.uniform(0, SIZE, (rng.integers(2, 4), 2))
+        balls = [ball(x, y, rng.uniform(199, 201)) for x, y in places]  # as true as a drawn outline
+        survey = Survey([replace(rocks, objects=Objects.of([*balls, *rocks.objects]))], BALLS)
+        if survey.scales[0].refusal is None:
+            found = figures_of(survey, "", [0])
+            assert (found.d50_mm, found.d80_mm) == pytest.approx(truth, rel=0.03)
+            sized += 1
+    assert sized > 90
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        (ball(900, 300, 120, "marker", stretch=1.4), "not round"),
+        (ball(900, 500, 60), "horizon"),
+        (ball(900, 200, 700), "looks smaller"),
+        (ball(200, 1290), "same distance"),
+        (Shape("marker", (0, 0, 14, 14)), "the frame cuts"),
+    ],
+)
+def test_a_second_marker_that_cannot_be_trusted_is_a_refusal_with_its_cause(second, cause):
+    assert cause in refusal(ball(1000, 1300), second)
+
+
+def test_markers_that_are_hidden_doubled_or_seen_from_above_are_no_refusal():
+    near, far = ball(1000, 1300), ball(1000, 200)
+    half_hidden = near._replace(outline=(near.outline[0].clip(max=(2000, 1305)),))
+    assert refusal(half_hidden, far) is refusal(near, ball(1003, 1302)) is None
+    assert refusal(near, ball(200, 1300), scale=Scale(200, far="none")) is None
+
+
+def test_a_flat_markers_outline_undoes_its_tilt():
+    def rock_mm(marker, area_mm2, aspect=None):
+        shapes = [Shape("marker", outline=marker), Shape("rock", outline=ellipse((500, 500), 200, 200))]
+        survey = Survey([sample("a", shapes, SIZE)], Method(Scale(marker_area_mm2=area_mm2, marker_aspect=aspect)))
+        return survey.scales[0].refusal or pytest.approx(survey.sizes_mm[0], rel=0.01)
+
+    plate = (box_ring((900, 900, 1000, 970.7)),)
+    assert rock_mm(ellipse((900, 900), 70.7, 100, 0.3), np.pi * 100**2) == 400
+    assert rock_mm(plate, 200 * 200, aspect=1) == rock_mm(plate, 200 * 141.4, aspect=1.414) == 400
+    assert "tilted square or an oblong" in rock_mm(plate, 200 * 200)
+    assert "does not face" in rock_mm(plate, 200 * 100, aspect=2)
+
+
+def in_words(photos, method):
+    return " ".join(wording.headline(figures(photos, method), method, None))
+
+
+def test_boulders_that_run_out_of_the_frame_are_most_of_the_pile():
+    boulders = [Shape("rock", outline=(box_ring(box),)) for box in ((0, 0, 900, 1000), (1100, 0, 2000, 1000))]
+    small = [Shape("rock", outline=ellipse((100 + 90 * n, 1250), 80, 80)) for n in range(20)]
+    photos, method = [sample("a", boulders + small, SIZE)], Method(Scale(mm_per_pixel=3), oversize_mm=800)
+    found = figures(photos, method)
+    assert (found.oversize_count, found.oversize_share) == (2, pytest.approx(1.8e6 / (1.8e6 + 1.1e5), abs=0.005))
+    assert (found.at_least, found.swebrec, found.intervals_mm) == (("d10", "d50", "d80"), None, None)
+    assert "D80 at least 2,700 mm" in in_words(photos, method)
+
+
+def grid_of(widths_px):
+    places = [(x, y) for x in range(60, 1950, 60) for y in range(60, 1450, 60)]
+    return [
+        sample(
+            "a", [Shape("rock", outline=ellipse(at, px, px)) for at, px in zip(places, widths_px, strict=False)], SIZE
+        )
+    ]
+
+
+def test_fits_that_fail_are_not_given_and_gravel_has_decimals():
+    rng, method = np.random.default_rng(0), Method(Scale(mm_per_pixel=0.2), weighting="count")
+    two_peaks = figures(grid_of(rng.choice([10, 55], 300) * rng.uniform(0.95, 1.05, 300)), method)
+    assert (two_peaks.rosin_rammler, two_peaks.swebrec) == (None, None)
+    no_top = figures(grid_of(20 * np.exp(rng.logistic(0, 0.1, 600).clip(-0.4, 0.4))), method)
+    assert no_top.swebrec is None and no_top.intervals_mm
+    assert re.search(
+        r"D10 6\.\d\d mm \(95% interval 6\.\d\d to 6\.\d\d\)", in_words(grid_of(rng.uniform(30, 34, 300)), method)
+    )
+
+
+def pile_with_fines():
+    """By area it is Rosin-Rammler with x50 100 and n 1.5, but nothing below 45 mm is outlined."""
+    sizes_mm = RosinRammler(100, 1.5).size_mm(np.linspace(0.0005, 0.9995, 1000))
+    rng, photos = np.random.default_rng(0), []
+    for _ in range(3):
+        expected = 0.8 * 3e6 / len(sizes_mm) / (np.pi / 4 * sizes_mm**2) * (sizes_mm > 45)
+        counts = np.diff((expected.cumsum() + rng.random()).astype(int), prepend=0)
+        rocks = [ellipse(rng.uniform(0, SIZE), mm, mm)[0].clip(0, SIZE) for mm in np.repeat(sizes_mm, counts)]
+        photos.append(sample("a", [Shape("rock", outline=(ring,)) for ring in rocks], SIZE))
+    return photos
+
+
+def test_a_sieve_analysis_sets_the_fines_and_extrapolated_figures_say_so(tmp_path):
+    photos, method = pile_with_fines(), Method(Scale(mm_per_pixel=1))
+    assert figures(photos, method).d10_mm > 50 and "leave out the fines" in in_words(photos, method)
+    file = write_text(tmp_path / "sieves.csv", "筛孔,通过率\n25,8.3\n50,21.7%\n100,50\n200,85.9\n", "gbk")
+    calibration = calibrate(Survey(photos, method), Sieving.read(file))
+    # Fines are 0.8 x 0.19 of the picture, and 0.4 of it is not outlined.
+    assert calibration == (pytest.approx(0.152 / 0.4, abs=0.06), pytest.approx(0, abs=0.04))
+    method = replace(method, fines=calibration.fines)
+    found = figures(photos, method)
+    assert (found.d10_mm, found.d50_mm, found.d80_mm) == pytest.approx((28.5, 100, 175), rel=0.08)
+    assert (found.extrapolated, list(found.intervals_mm)) == (("d10",), ["d50", "d80"])
+    assert re.search(r"D10 about \d\d\.\d mm \(extrapolated\).*resolved from 4\d\.\d mm", in_words(photos, method))
+
+
+@pytest.mark.parametrize("text", ["", "10,0.2\n20,0.9", "10,50\n20,40", "10,5\n20;40", "10,5\n20,140", "nan,50"])
+def test_a_wrong_sieve_file_is_refused_by_name(tmp_path, text):
+    with pytest.raises(MdataError, match=r"sieves\.csv"):
+        Sieving.read(write_text(tmp_path / "sieves.csv", text))

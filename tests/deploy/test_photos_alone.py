@@ -1,0 +1,40 @@
+"""`measure rocks PHOTOS`, with no project."""
+
+import json
+import shutil
+
+import pytest
+
+import mdata
+from making import edit_json, run_mdata, write_scenes
+
+
+def test_labelme_files_are_measured_with_no_project_and_the_report_names_what_is_missing(tmp_path):
+    photos = write_scenes(tmp_path / "blast 7", 3)
+    (photos / "2.jpg").write_bytes(b"no picture")
+    edit_json(photos / "1.json", lambda file: file.update(shapes=[s for s in file["shapes"] if s["label"] == "rock"]))
+    for out in ("first", "second"):  # the first results must not be taken for photos
+        options = "--marker-diameter-mm", 200, "--out", photos / out, "--lang", "en", "--json"
+        ended = run_mdata(tmp_path, "measure", "rocks", photos, *options)
+        result = json.loads(ended.stdout)
+        assert (ended.returncode, result["rocks"], result["no_scale"], result["fines"]) == (1, 2, ["1.jpg"], 0)
+    page = (photos / "second/report.html").read_text(encoding="utf-8")
+    for words in ("Rock sizes: blast 7", "From 1 of 3 photos", "1.jpg: it has no marker", "could not be read", "px at"):
+        assert words in page
+    assert not (tmp_path / "mdata-work").exists()
+
+
+def test_a_muck_pile_is_outlined_and_can_be_corrected_and_measured_again(samples, project, tmp_path):
+    pytest.importorskip("transformers")
+    (tmp_path / "photos/north").mkdir(parents=True)
+    shutil.copy(samples / "muck-piles/18.JPG", tmp_path / "photos/north")
+    alone = mdata.Project(tmp_path / "photos")
+    first = alone.measure_rocks(tmp_path / "photos", marker_diameter_mm=200)
+    assert (first.markers, first.photos, first.fines) == (2, 1, 0.5)
+    assert first.rocks > 40 and 100 < first.d50_mm < 200
+    again = alone.measure_rocks(first.outlines, marker_diameter_mm=200)
+    assert (again.outlines, again.fines, again.d50_mm) == (None, 0.5, pytest.approx(first.d50_mm, rel=1e-3))
+    edit_json(first.outlines / "north/18.json", lambda file: file["shapes"].pop())
+    project.import_("labelme", first.outlines)
+    corrected = project.measure_rocks(marker_diameter_mm=200)
+    assert (corrected.rocks, corrected.fines) == (first.rocks - 1, 0.5)
