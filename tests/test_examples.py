@@ -24,7 +24,7 @@ def test_the_example_of_each_job_runs(database, tmp_path, monkeypatch, capsys, j
     write_photos(tmp_path / "photos", job, 12)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["example", *arguments])
-    runpy.run_path(EXAMPLES / f"{job.replace('-', '_')}.py")
+    runpy.run_path(str(EXAMPLES / f"{job.replace('-', '_')}.py"))
     assert words in capsys.readouterr().out
 
 

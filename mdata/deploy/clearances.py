@@ -53,6 +53,8 @@ def measure_clearance(
     folder = output_folder(repository.root, out, "measurements")
     pictures = pictures_to_measure(repository, source, run, side, videos=True)
     require_classes([moving, fixed], pictures.classes)
+    for note in pictures.notes:
+        repository.reporter.say(note)
     return clearances(
         pictures.samples, rule, pictures.dataset.by_id if run and pictures.dataset else None, folder, pictures.problems
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mdata.converters.reading import Problem
 from mdata.core.dataset import Dataset
-from mdata.core.errors import MdataError
+from mdata.core.objects import NO_OBJECTS
 from mdata.core.sample import Sample
 from mdata.history.repository import Repository
 from mdata.pages.language import tr
@@ -21,6 +21,7 @@ class Pictures(NamedTuple):
     dataset: Dataset | None  # where the pictures are the project's
     problems: list[Problem]
     saved_outlines: Path | None = None  # a labelme folder
+    notes: Sequence[str] = ()
 
 
 def pictures_to_measure(
@@ -43,11 +44,11 @@ def pictures_to_measure(
     from mdata.experiments.evaluating import saved_scorer
 
     scorer = saved_scorer(repository.root, scored_run(repository.root, str(run)), dataset)
+    origin = tr("model-labelled: the held-out predictions of {run}", run=run)
     if not scorer.has_threshold:
-        raise MdataError(
-            f"{run} has no usable threshold, so nothing can be measured by it. See `mdata evaluate {run}`."
-        )
+        note = tr("{run} has no usable threshold, so none of its predictions counts.", run=run)
+        empty = [replace(sample, objects=NO_OBJECTS) for sample in scorer.samples]
+        return Pictures(empty, list(dataset.classes), origin, dataset, [], notes=[note])
     pairs = zip(scorer.samples, scorer.confident, strict=True)
     pictures = (replace(sample, objects=objects) for sample, objects in pairs)
-    origin = tr("model-labelled: the held-out predictions of {run}", run=run)
     return Pictures(pictures, list(dataset.classes), origin, dataset, [])

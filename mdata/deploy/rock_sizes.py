@@ -108,7 +108,7 @@ def measure_rocks(
         ],
         by_photo=[figures_of(survey, photo.name, [number]) for number, photo in enumerate(survey.photos)],
         headline=list(wording.headline(total, survey.method, calibration)),
-        notes=list(wording.notes(survey, total, calibration)),
+        notes=[*pictures.notes, *wording.notes(survey, total, calibration)],
         unread=[(problem.file.name, problem.message) for problem in pictures.problems],
         facts={
             tr("date"): f"{datetime.now():%Y-%m-%d %H:%M}",

@@ -61,8 +61,8 @@ def test_no_threshold_is_announced_where_none_is_of_any_use(score, project):
     noisy = score({"nothing": 0.9, "rock": 0.8}, false_alarms=0.5)
     assert (noisy.operating_point.threshold, noisy.operating_point.images.false_alarms_per_image) == (None, 0)
     assert "no usable threshold: with at most 0.5 false alarms an image" in noisy.verdict()[1]
-    with pytest.raises(mdata.MdataError, match="no usable threshold"):
-        project.measure_rocks(mm_per_pixel=1, run=noisy.run)
+    sizes = project.measure_rocks(mm_per_pixel=1, run=noisy.run)
+    assert (sizes.rocks, sizes.d50_mm) == (0, None) and "no usable threshold" in sizes.notes[0]
 
 
 def test_a_run_keeps_its_budget_until_it_is_told_otherwise(score, project):
