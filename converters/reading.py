@@ -42,6 +42,11 @@ class Problem:
     message: str
     rejected: bool = False
 
+    @property
+    def kind(self) -> str:
+        """Of a repair: its message without the place."""
+        return self.message.rpartition(": ")[2]
+
 
 class Entry(NamedTuple):
     """One image that was read."""

@@ -14,6 +14,7 @@ from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.folding import Folding
 from mdata.core.progress import SILENT, Reporter
+from mdata.core.sample import EXCLUDED
 from mdata.history.log import History, State
 from mdata.history.project_file import find_root
 from mdata.history.repository import Repository
@@ -27,11 +28,13 @@ if TYPE_CHECKING:
     from mdata.deploy.exporting import Onnx
     from mdata.deploy.predicting import Predicted
     from mdata.deploy.rock_sizes import RockSizes
+    from mdata.editing.choosing import Choice
     from mdata.editing.copies import Augmented
     from mdata.editing.exporting import Exported
     from mdata.editing.importing import Imported
     from mdata.editing.relinking import Relinked
     from mdata.editing.statistics import Stats
+    from mdata.editing.tagging import Tagged
     from mdata.experiments.comparing import Compared
     from mdata.experiments.training import FinalRun, Ranking
     from mdata.experiments.tuning import Tuned
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
     from mdata.scoring.evaluation import Evaluation
 
     Effects = Iterable[str] | Mapping[str, Severity | None]
+    Names = str | Path | Iterable[str | Path]
     Prefer = Literal["file", "store"]
 
 
@@ -49,6 +53,8 @@ class Project:
     """The project at or above `folder`; if there is none, the first import makes one in `folder`.
 
     Mistakes raise `mdata.MdataError`. Pass a `Reporter` to hear of progress.
+
+    Where a method takes a `choice` of images, that is any of `images` (file names), `tags`, `classes` and `view`.
     """
 
     def __init__(self, folder: str | Path = ".", reporter: Reporter = SILENT) -> None:
@@ -122,6 +128,20 @@ class Project:
         return relink(self._repository, _absolute(old), _absolute(new))
 
     @collector_paused()
+    def tag(self, tag: str, images: Names = (), *, remove: bool = False, **choice: Any) -> Tagged:
+        """Give the chosen images a tag, or `remove` it."""
+        from mdata.editing.tagging import tag_images
+
+        return tag_images(self._repository, tag, self._choice(images=images, **choice), remove=remove)
+
+    def exclude(self, images: Names = (), **choice: Any) -> Tagged:
+        """The chosen images stay in the project, but they and their copies never train, score or export."""
+        return self.tag(EXCLUDED, images, **choice)
+
+    def include(self, images: Names = (), **choice: Any) -> Tagged:
+        return self.tag(EXCLUDED, images, remove=True, **choice)
+
+    @collector_paused()
     def rename_class(self, old: str, new: str) -> Counts:
         """Like merging and dropping, this is remembered and applied to later imports."""
         from mdata.editing.classes import rename_class
@@ -148,9 +168,8 @@ class Project:
         preset: str | None = None,
         copies: int = 1,
         seed: int = 0,
-        classes: Sequence[str] = (),
-        tags: Sequence[str] = (),
         workers: int | None = None,
+        **choice: Any,
     ) -> Augmented:
         """Store `copies` copies of each labelled original, each under all the effects.
 
@@ -160,22 +179,16 @@ class Project:
         from mdata.editing.copies import augment
 
         recipe = make_recipe(effects, preset)
-        return augment(self._repository, recipe, copies=copies, seed=seed, classes=classes, tags=tags, workers=workers)
+        return augment(
+            self._repository, recipe, copies=copies, seed=seed, choice=self._choice(**choice), workers=workers
+        )
 
-    def preview(
-        self,
-        effects: Effects = (),
-        *,
-        preset: str | None = None,
-        seed: int = 0,
-        classes: Sequence[str] = (),
-        tags: Sequence[str] = (),
-    ) -> Path:
+    def preview(self, effects: Effects = (), *, preset: str | None = None, seed: int = 0, **choice: Any) -> Path:
         """Write a contact sheet of the effects, or of all of them, and return its path. Stores nothing."""
         from mdata.augment.recipe import make_recipe
         from mdata.editing.copies import preview
 
-        return preview(self._repository, make_recipe(effects, preset), seed=seed, classes=classes, tags=tags)
+        return preview(self._repository, make_recipe(effects, preset), seed=seed, choice=self._choice(**choice))
 
     def clear_copies(self) -> Augmented:
         """Remove every augmented copy and its image. `restore` makes them again."""
@@ -286,7 +299,9 @@ class Project:
 
         return finish(self._repository, images)
 
-    def prelabel(self, **options: Any) -> Drafted:
+    def prelabel(
+        self, *, images: Names = (), tags: Names = (), classes: Names = (), view: str | None = None, **options: Any
+    ) -> Drafted:
         """Draft labels for the unlabelled images, with a `run`, a detector of people (`pretrained`), or `sam`.
 
         SAM outlines every rock of an unlabelled image as `label`, and the boxes of labelled ones. `limit` keeps the
@@ -294,17 +309,18 @@ class Project:
         """
         from mdata.review.drafting import prelabel
 
-        return prelabel(self._repository, **options)
+        return prelabel(self._repository, self._choice(images, tags, classes, view), **options)
 
-    def annotate(self, selection: str | None = None, *, out: str | Path | None = None) -> RoundTrip:
-        """Open the originals of a tag or a saved view in labelme, on a working copy, and merge it when that closes.
+    def annotate(self, selection: str | None = None, *, out: str | Path | None = None, **choice: Any) -> RoundTrip:
+        """Open the chosen originals in labelme, on a working copy, and merge it when that closes.
 
-        With `out`, or where labelme cannot open, the copy is only written; `merge_annotations` takes it back.
+        `selection` is a tag, an image or a saved view. With `out`, or where labelme cannot open, the copy is only
+        written; `merge_annotations` takes it back.
         """
-        from mdata.app.sdk import ids_in_view
-        from mdata.review.annotating import annotate
+        from mdata.review.annotating import annotate, as_choice
 
-        return annotate(self._repository, selection, lambda view: ids_in_view(self.dataset_name, view), out=out)
+        selected = as_choice(selection, self.dataset()) if selection else {}
+        return annotate(self._repository, self._choice(**selected | choice), out=out)
 
     @collector_paused()
     def merge_annotations(self, folder: str | Path, *, prefer: Prefer | None = None) -> RoundTrip:
@@ -352,6 +368,20 @@ class Project:
         from mdata.deploy.clearances import measure_clearance
 
         return measure_clearance(self._repository, moving, fixed, source, **options)
+
+    def _choice(self, images: Names = (), tags: Names = (), classes: Names = (), view: str | None = None) -> Choice:
+        from mdata.editing.choosing import Choice
+
+        view_ids = []
+        if view:
+            from mdata.app.sdk import ids_in_view
+
+            view_ids = ids_in_view(self.dataset_name, view)
+        return Choice(_listed(images), _listed(tags), _listed(classes), view, view_ids)
+
+
+def _listed(names: Names) -> list[str]:
+    return [str(names)] if isinstance(names, str | Path) else list(map(str, names))
 
 
 def _absolute(path: str | Path) -> Path:

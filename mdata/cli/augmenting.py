@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from mdata.cli import summaries
+from mdata.cli.choosing import Classes, Images, Tags, View, chosen
 from mdata.cli.terminal import Json, open_project, show
 
 _NUMBER = r"(\d*\.?\d+)"
@@ -14,6 +15,7 @@ _SEVERITY = re.compile(rf"(?:([a-z_-]+)=)?{_NUMBER}(?:[:-]{_NUMBER})?")
 
 
 def augment(
+    images: Images = None,
     dust: Annotated[bool, Option("--dust", help="Coal or rock dust, at random.")] = False,
     coal_dust: Annotated[bool, Option("--coal-dust", help="Dust that darkens.")] = False,
     rock_dust: Annotated[bool, Option("--rock-dust", help="Dust that greys.")] = False,
@@ -37,10 +39,9 @@ def augment(
         ),
     ] = None,
     copies: Annotated[int, Option(min=1, help="Copies of each original, each with all the effects.")] = 1,
-    classes: Annotated[
-        list[str] | None, Option("--class", help="Only images that show this class. Repeatable.")
-    ] = None,
-    tags: Annotated[list[str] | None, Option("--tag", help="Only images with this tag. Repeatable.")] = None,
+    tags: Tags = None,
+    classes: Classes = None,
+    view: View = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same pixels.")] = 0,
     workers: Annotated[
         int | None, Option(min=1, help="Images made at a time.", show_default="one for each core")
@@ -57,17 +58,16 @@ def augment(
     effects = _severities(
         [name for name in (*EFFECTS, *GEOMETRY) if flags[name.replace("-", "_")]], preset, severity or []
     )
+    choice = chosen(images, tags, classes, view)
     if clear:
-        if effects or preset or preview or classes or tags:
+        if effects or preset or preview or choice:
             raise typer.BadParameter("--clear removes all copies, and takes no other option")
         show(project.clear_copies(), as_json, summaries.cleared)
     elif preview:
-        sheet = project.preview(effects, preset=preset, seed=seed, classes=classes or (), tags=tags or ())
+        sheet = project.preview(effects, preset=preset, seed=seed, **choice)
         show({"preview": sheet}, as_json, lambda _: [f"Wrote {sheet}. Nothing was stored."])
     else:
-        result = project.augment(
-            effects, preset=preset, copies=copies, seed=seed, classes=classes or (), tags=tags or (), workers=workers
-        )
+        result = project.augment(effects, preset=preset, copies=copies, seed=seed, workers=workers, **choice)
         show(result, as_json, summaries.augmented)
 
 

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from mdata.cli import augmenting, curating, data, deploying, reviewing, scoring, starting, training
+from mdata.cli import augmenting, choosing, curating, data, deploying, reviewing, scoring, starting, training
 from mdata.cli.terminal import TerminalReporter
 from mdata.core.errors import MdataError, UsageError
 
@@ -29,7 +29,8 @@ measure = typer.Typer(help="Measure rock sizes, or the clearance between two mac
 
 app.command("import")(data.import_)
 for command in (
-    *(data.stats, curating.audit, augmenting.augment, curating.kfold, training.train, training.tune),
+    *(data.stats, curating.audit, choosing.exclude, choosing.include, choosing.tag),
+    *(augmenting.augment, curating.kfold, training.train, training.tune),
     *(scoring.evaluate, scoring.compare),
     *(reviewing.app, reviewing.review, reviewing.annotate, reviewing.prelabel),
     *(deploying.predict, data.export, data.history, data.restore, data.relink, starting.demo, starting.doctor),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from mdata.cli.choosing import Classes, Images, Tags, View, chosen
 from mdata.cli.deploying import Side, Threshold
 from mdata.cli.summaries import LISTED, many, unread
 from mdata.cli.terminal import Json, open_project, show, table
@@ -72,7 +73,13 @@ def review(
 
 
 def annotate(
-    selection: Annotated[str | None, Argument(metavar="[VIEW or TAG]", help="By default every original.")] = None,
+    images: Annotated[
+        list[str] | None,
+        Argument(metavar="[IMAGE]...", help="File names; or one tag or saved view.", show_default="every original"),
+    ] = None,
+    tags: Tags = None,
+    classes: Classes = None,
+    view: View = None,
     out: Annotated[Path | None, Option(help="Only write the working copy, here, for later or for a colleague.")] = None,
     merge: Annotated[Path | None, Option(help="Take back such a folder.")] = None,
     prefer: Annotated[
@@ -81,15 +88,23 @@ def annotate(
     as_json: Json = False,
 ) -> None:
     """Edit labels in labelme, on a working copy, and merge the changes."""
-    if (selection or out) if merge else prefer:
+    selection = images.pop() if images and len(images) == 1 else None
+    choice = chosen(images, tags, classes, view)
+    if (selection or choice or out) if merge else prefer:
         raise UsageError("--merge takes a folder and --prefer, and nothing else; --prefer needs --merge.")
     project = open_project()
-    result = project.merge_annotations(merge, prefer=prefer) if merge else project.annotate(selection, out=out)
+    result = (
+        project.merge_annotations(merge, prefer=prefer) if merge else project.annotate(selection, out=out, **choice)
+    )
     show(result, as_json, _annotated)
     raise Exit(1 if result.problems else 0)
 
 
 def prelabel(
+    images: Images = None,
+    tags: Tags = None,
+    classes: Classes = None,
+    view: View = None,
     run: Annotated[str | None, Option(help="A run, or an ONNX file.", show_default="the latest --final run")] = None,
     pretrained: Annotated[bool, Option("--pretrained", help="Find people, with no training.")] = False,
     sam: Annotated[bool, Option("--sam", help="Outline every rock of unlabelled images, and labelled boxes.")] = False,
@@ -101,7 +116,14 @@ def prelabel(
 ) -> None:
     """Draft labels for unlabelled images. Drafts neither train nor score until they are accepted."""
     result = open_project().prelabel(
-        run=run, pretrained=pretrained, sam=sam, label=label, limit=limit, threshold=threshold, side=side
+        run=run,
+        pretrained=pretrained,
+        sam=sam,
+        label=label,
+        limit=limit,
+        threshold=threshold,
+        side=side,
+        **chosen(images, tags, classes, view),
     )
     show(result, as_json, _drafted)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mdata.cli.terminal import table
 from mdata.core.folding import LEAKS_STAMP
+from mdata.core.sample import EXCLUDED
 from mdata.core.words import many
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from mdata.editing.importing import Imported
     from mdata.editing.relinking import Relinked
     from mdata.editing.statistics import Stats
+    from mdata.editing.tagging import Tagged
     from mdata.history.log import State
     from mdata.history.restoring import Restored
 
@@ -30,7 +32,12 @@ _CLASS_COLUMNS = 8
 
 
 def totals(counts: Counts) -> Iterator[str]:
-    kinds = {"augmented": counts.images - counts.originals, "unlabelled": counts.unlabelled, "empty": counts.empty}
+    kinds = {
+        "augmented": counts.images - counts.originals,
+        "unlabelled": counts.unlabelled,
+        "empty": counts.empty,
+        "excluded": counts.excluded,
+    }
     of_them = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
     images = many(counts.images, "image") + (f" ({of_them})" if of_them else "")
     ignored = f" ({many(counts.ignored, 'ignore region')})" if counts.ignored else ""
@@ -51,7 +58,7 @@ def imported(result: Imported) -> Iterator[str]:
     repairs = defaultdict(list)
     for problem in result.problems:
         if not problem.rejected:
-            repairs[problem.message.rpartition(": ")[2]].append(problem)
+            repairs[problem.kind].append(problem)
     for problems in repairs.values():
         yield f"Repaired {len(problems):,}, such as {_place(problems[0])}: {problems[0].message}"
     yield from result.notes[:LISTED]
@@ -71,6 +78,19 @@ def unread(heading: str, problems: Sequence[Problem]) -> Iterator[str]:
 def _place(problem: Problem) -> str:
     near = os.path.relpath(problem.file) if problem.file.is_relative_to(os.path.dirname(os.getcwd())) else problem.file
     return f"{near}, line {problem.line}" if problem.line else str(near)
+
+
+def tagged(result: Tagged) -> Iterator[str]:
+    images = many(result.changed, "image")
+    if result.tag == EXCLUDED:
+        done = f"Included {images} again" if result.is_removed else f"Excluded {images}"
+    else:
+        done = f"Took the tag {result.tag} from {images}" if result.is_removed else f"Tagged {images} {result.tag}"
+    already = result.chosen - result.changed
+    yield f"{done}." + (f" Of those chosen, {already:,} needed no change." if already else "")
+    yield from totals(result)
+    if result.tag == EXCLUDED and not result.is_removed:
+        yield "Excluded images and their copies never train, score or export. `mdata include` brings them back."
 
 
 def exported(result: Exported) -> Iterator[str]:

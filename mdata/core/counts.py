@@ -16,6 +16,7 @@ from mdata.core.table import Table
 class Counts:
     images: int  # copies included
     originals: int
+    excluded: int  # with their copies; they and their objects are in the other counts too
     unlabelled: int
     empty: int
     objects: int  # an object in several parts is one; ignore regions count
@@ -75,6 +76,7 @@ def _count(table: Table, chosen: Flags, classes: Mapping[str, int]) -> dict[str,
     return {
         "images": len(is_labelled),
         "originals": int(table.is_original[chosen].sum()),
+        "excluded": int(table.is_excluded[chosen].sum()),
         "unlabelled": int((~is_labelled).sum()),
         "empty": int((is_labelled & (table["objects"][chosen] == 0)).sum()),
         "objects": int(counts.sum()),

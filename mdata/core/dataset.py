@@ -11,6 +11,7 @@ from mdata.core.folding import Folding
 from mdata.core.objects import IGNORE_LABEL
 from mdata.core.overlay import Overlay
 from mdata.core.sample import Sample
+from mdata.core.splitting import Splitting
 from mdata.core.table import NO_IMAGES, Table
 
 ClassChanges = Mapping[str, str | None]  # a name -> its new name, or None to drop it
@@ -41,11 +42,13 @@ class Dataset:
     class_changes: ClassChanges = field(default_factory=dict)  # for the names in imported files
     former_classes: Mapping[int, int | None] = field(default_factory=dict)  # id -> what it was merged into, if any
     folding: Folding | None = None
+    splitting: Splitting | None = None
     # Ids of look-alikes in different families, where a chain of them had to be cut. While one of a pair is scored,
     # the other is kept from training.
     neighbours: tuple[tuple[str, str], ...] = ()
     ledger: Overlay[LedgerLine] = field(default_factory=Overlay)  # by the path where the image was found
     sources: tuple[Path, ...] = ()  # the folders and files that were imported
+    repairs: Mapping[Path, Mapping[str, int]] = field(default_factory=dict)  # by source: how often import made each
     last_image_number: int = 0
     last_class_number: int = 0
     field_schema: tuple[Mapping[str, Any], ...] = ()  # the store's declarations of users' own fields
@@ -65,6 +68,11 @@ class Dataset:
     def labelled_originals(self) -> tuple[Sample, ...]:
         """The images that can be scored: no copies, none unlabelled, none excluded."""
         return tuple(sample for sample in self.samples if sample.is_original and sample.is_usable)
+
+    @property
+    def locked_ids(self) -> frozenset[str]:
+        """The test set, once `mdata split` has made or adopted one."""
+        return self.splitting.test_ids if self.splitting else frozenset()
 
     def source_of(self, sample: Sample) -> Sample:
         """The original that `sample` is a copy of, or `sample` itself."""

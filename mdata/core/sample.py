@@ -65,9 +65,14 @@ class Sample:
         return self.name.rpartition("/")[2]
 
     @property
+    def splits(self) -> tuple[str, ...]:
+        """Its tags among `SPLITS`. A set can list one image in two by mistake."""
+        return tuple(tag for tag in self.tags if tag in SPLITS)
+
+    @property
     def split(self) -> str | None:
-        """The published split, from the tags."""
-        return next((tag for tag in self.tags if tag in SPLITS), None)
+        """From the tags. Of two, the one that is further from training counts."""
+        return next((split for split in reversed(SPLITS) if split in self.tags), None)
 
     @property
     def is_original(self) -> bool:
@@ -88,6 +93,13 @@ class Sample:
     def is_usable(self) -> bool:
         """Whether it may train or be scored."""
         return self.is_labelled and not self.is_excluded
+
+    def in_split(self, split: str | None) -> "Sample":
+        """In that split alone, or in none; itself if it is so already."""
+        wanted = (split,) if split else ()
+        if self.splits == wanted:
+            return self
+        return replace(self, tags=(*wanted, *(tag for tag in self.tags if tag not in SPLITS)))
 
     def labels_digest(self, classes: Mapping[str, int] | None = None) -> str:
         """Equal while the objects and marks are. Given the `classes`, it goes by their ids and outlasts a rename."""

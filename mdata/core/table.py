@@ -81,6 +81,17 @@ class Table:
     def is_original(self) -> Flags:
         return np.asarray(self["source"] == b"")
 
+    @cached_property
+    def is_excluded(self) -> Flags:
+        """Itself, or through its original."""
+        tagged = self["is_excluded"]
+        return tagged | self.among("source", self.ids(tagged))
+
+    @cached_property
+    def is_usable(self) -> Flags:
+        """Whether it may train."""
+        return np.asarray(self["is_labelled"] & ~self.is_excluded)
+
     def take(self, rows: Flags | Indices) -> "Table":
         rows = np.arange(len(self))[rows]
         objects = self.objects.take(_ranges(self["objects"], rows))
@@ -105,6 +116,10 @@ class Table:
 
     def with_classes(self, class_ids: Collection[int]) -> Flags:
         return self._having("objects", np.isin(self.objects["class_id"], list(class_ids)))
+
+    def with_targets(self, class_ids: Collection[int]) -> Flags:
+        """As `with_classes`, but an ignore region does not count."""
+        return self._having("objects", np.isin(self.objects["class_id"], list(class_ids)) & ~self.objects["ignore"])
 
     def with_drafts(self, draft_ids: Iterable[str]) -> Flags:
         return self._having("drafts", _among(self.drafts["id"], draft_ids))

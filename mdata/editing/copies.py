@@ -13,8 +13,7 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import save_image
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
-from mdata.editing.choosing import without_missing
-from mdata.editing.classes import require_classes
+from mdata.editing.choosing import Choice, without_missing
 from mdata.history.repository import Repository
 
 MAX_COPIES = 1000  # of each original, in one command
@@ -33,15 +32,14 @@ def augment(
     *,
     copies: int,
     seed: int,
-    classes: Sequence[str],
-    tags: Sequence[str],
+    choice: Choice,
     workers: int | None,
 ) -> Augmented:
     if not recipe or not 1 <= copies <= MAX_COPIES:
         raise UsageError(f"Name an effect, such as --dust, or a --preset; and ask for 1 to {MAX_COPIES:,} --copies.")
     with repository.change(f"augment {' '.join(f'--{name}' for name in recipe)} --copies {copies}") as change:
         dataset = change.dataset
-        sources = select(without_missing(dataset, repository.reporter).labelled_originals, dataset, classes, tags)
+        sources = _sources(dataset, choice, repository.reporter)
         made = new_copies(
             dataset, sources, recipe, copies, seed, repository.work / "copies", repository.reporter, workers
         )
@@ -49,11 +47,11 @@ def augment(
     return Augmented(**totals(change.dataset), added=len(made), hidden=newly_hidden(made, dataset))
 
 
-def preview(repository: Repository, recipe: Recipe, *, seed: int, classes: Sequence[str], tags: Sequence[str]) -> Path:
+def preview(repository: Repository, recipe: Recipe, *, seed: int, choice: Choice) -> Path:
     from mdata.augment.preview import contact_sheet
 
-    dataset = without_missing(repository.read(), repository.reporter)
-    chosen = select(dataset.labelled_originals or dataset.samples, dataset, classes, tags)
+    dataset = repository.read()
+    chosen = _sources(dataset, choice, repository.reporter, or_unlabelled=True)
     file = repository.work / "preview.jpg"
     save_image(file, contact_sheet(chosen, list(dataset.classes), recipe, seed))
     return file
@@ -68,19 +66,15 @@ def clear_copies(repository: Repository) -> Augmented:
     return Augmented(**totals(change.dataset), removed=len(copies))
 
 
-def select(samples: Sequence[Sample], dataset: Dataset, classes: Sequence[str], tags: Sequence[str]) -> list[Sample]:
-    """Those that show any of the classes and have any of the tags; either list may be empty for all."""
-    require_classes(classes, dataset.classes)
-    chosen = [
-        sample
-        for sample in samples
-        if (not classes or (sample.objects and not set(classes).isdisjoint(sample.objects.targets.labels)))
-        and (not tags or not set(tags).isdisjoint(sample.tags))
-    ]
-    if not chosen:
-        why = "has that class or tag" if samples else "is there to copy. Run `mdata import` on labelled images"
+def _sources(dataset: Dataset, choice: Choice, reporter: Reporter, *, or_unlabelled: bool = False) -> list[Sample]:
+    chosen = choice.originals(dataset)
+    present = without_missing(dataset, reporter).by_id
+    included = [sample for sample in chosen if sample.id in present and not sample.is_excluded]
+    sources = [sample for sample in included if sample.is_labelled] or (included if or_unlabelled else [])
+    if not sources:
+        why = f"fits {choice}" if choice else "is there to copy. Run `mdata import` on labelled images"
         raise MdataError(f"No labelled original {why}.")
-    return chosen
+    return sources
 
 
 def new_copies(

@@ -112,7 +112,13 @@ class _Import:
         self._noted["gone"] = self._gone_images()
         dataset = self._with_classes(self.dataset.updated(self._samples.values()))
         sources = (*dataset.sources, self.source) if entries and not self.rules.is_repeated else dataset.sources
-        return replace(dataset, ledger=dataset.ledger.changed(self._changed_lines(dataset)), sources=sources)
+        repairs = Counter(problem.kind for problem in self.problems if not problem.rejected)
+        return replace(
+            dataset,
+            ledger=dataset.ledger.changed(self._changed_lines(dataset)),
+            sources=sources,
+            repairs={**dataset.repairs, self.source: repairs},
+        )
 
     def notes(self) -> list[str]:
         notes = list(self.reading.notes)

@@ -59,7 +59,7 @@ class Merged(NamedTuple):
 def first_line(entry: Entry, sample_id: str, encoding: str) -> LedgerLine:
     sample = entry.sample
     label_file = str(entry.label_file or "")
-    return LedgerLine(sample_id, label_file, encoding, sample.labels_digest(), "", sample.content, _splits(sample))
+    return LedgerLine(sample_id, label_file, encoding, sample.labels_digest(), "", sample.content, sample.splits)
 
 
 class ImageMerge:
@@ -94,7 +94,7 @@ class ImageMerge:
             )
             earlier = (*self.line.earlier_contents, *[self.stored.content] * self.is_other_picture)
             line = line._replace(earlier_contents=earlier if is_same_scene else ())
-        splits, known = _splits(self.incoming), self.line.splits if self.line else _splits(self.stored)
+        splits, known = self.incoming.splits, self.line.splits if self.line else self.stored.splits
         if splits != known and (splits or self._tells_of_splits(has_moved)):
             sample = replace(sample, tags=(*splits, *(tag for tag in sample.tags if tag not in SPLITS)))
             known = splits
@@ -206,10 +206,6 @@ class ImageMerge:
 
 def _size(sample: Sample) -> tuple[int, int]:
     return sample.width, sample.height
-
-
-def _splits(sample: Sample) -> tuple[str, ...]:
-    return tuple(tag for tag in sample.tags if tag in SPLITS)
 
 
 def _nearly_equal(first: Sample, second: Sample) -> bool:

@@ -49,6 +49,9 @@ def _relinked(dataset: Dataset, old: Path, new: Path) -> tuple[Dataset, int]:
             lines[moved(key)] = line._replace(label_file=moved(line.label_file))
     sources = [*(dataset.sources if stayed else ()), *(Path(moved(source)) for source in dataset.sources)]
     relinked = replace(
-        dataset.updated(found), ledger=dataset.ledger.changed(lines), sources=tuple(dict.fromkeys(sources))
+        dataset.updated(found),
+        ledger=dataset.ledger.changed(lines),
+        sources=tuple(dict.fromkeys(sources)),
+        repairs={Path(moved(source)): counts for source, counts in dataset.repairs.items()},
     )
     return relinked, len(found)

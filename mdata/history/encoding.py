@@ -14,6 +14,7 @@ from mdata.core.encoding import decode_objects, encode_objects
 from mdata.core.folding import Folding
 from mdata.core.objects import from_steps, to_steps
 from mdata.core.sample import Lineage, Mark, Sample
+from mdata.core.splitting import Splitting
 from mdata.history.paths import Paths
 
 _Row = tuple[str, str, str, str, str, str, str, tuple[str, ...], tuple[str, ...]]  # a path, then a `LedgerLine`
@@ -22,13 +23,16 @@ _decode_rows = msgspec.msgpack.Decoder(list[_Row]).decode
 
 def encode_state(dataset: Dataset, paths: Paths) -> dict[str, Any]:
     """All but the samples and the ledger."""
+    splitting = dataset.splitting
     return {
         "classes": list(dataset.classes.items()),  # pairs, as a name may be anything and a key may not
         "class_changes": list(dataset.class_changes.items()),
         "former_classes": list(dataset.former_classes.items()),
         "folding": dataset.folding and asdict(dataset.folding),
+        "splitting": splitting and asdict(splitting) | {"test_ids": " ".join(sorted(splitting.test_ids))},
         "neighbours": " ".join(id_ for pair in dataset.neighbours for id_ in pair),
         "sources": [paths.relative(os.path.join(source, "")) for source in dataset.sources],
+        "repairs": [list(dataset.repairs.get(source, {}).items()) for source in dataset.sources],
         "last_image_number": dataset.last_image_number,
         "last_class_number": dataset.last_class_number,
         "field_schema": dataset.field_schema,
@@ -37,13 +41,17 @@ def encode_state(dataset: Dataset, paths: Paths) -> dict[str, Any]:
 
 def decode_state(state: Mapping[str, Any], paths: Paths) -> Dataset:
     neighbours = state["neighbours"].split()
+    splitting = state["splitting"]
+    sources = tuple(Path(paths.absolute(source)) for source in state["sources"])
     return Dataset(
         classes=dict(state["classes"]),
         class_changes=dict(state["class_changes"]),
         former_classes=dict(state["former_classes"]),
         folding=state["folding"] and Folding(**state["folding"]),
         neighbours=tuple(zip(neighbours[::2], neighbours[1::2], strict=True)),
-        sources=tuple(Path(paths.absolute(source)) for source in state["sources"]),
+        splitting=splitting and Splitting(**splitting | {"test_ids": frozenset(splitting["test_ids"].split())}),
+        sources=sources,
+        repairs={source: dict(counts) for source, counts in zip(sources, state["repairs"], strict=True) if counts},
         last_image_number=state["last_image_number"],
         last_class_number=state["last_class_number"],
         field_schema=tuple(state["field_schema"]),

@@ -18,7 +18,7 @@ from mdata.core.dataset import Dataset, LedgerLine
 from mdata.core.ids import stable_id
 from mdata.core.images import ImageError, read_header
 from mdata.core.overlay import Overlay
-from mdata.core.sample import SPLITS, Sample
+from mdata.core.sample import Sample
 from mdata.history.chunks import damaged
 from mdata.history.encoding import decode_sample, decode_state
 from mdata.history.paths import Paths
@@ -46,7 +46,8 @@ def read_format1(file: Path, root: Path) -> tuple[Dataset, Path]:
     files = {document["id"]: Path(now.absolute(document["path"])) for document in stored}
     samples = _settled([_sample(document, then, files[document["id"]]) for document in stored], source_digests)
     neighbours = " ".join(id_ for pair in state["neighbours"] for id_ in pair)
-    dataset = decode_state(state | {"neighbours": neighbours, "former_classes": []}, then).updated(samples)
+    later_keys: dict[str, Any] = {"former_classes": [], "splitting": None, "repairs": [[] for _ in state["sources"]]}
+    dataset = decode_state(state | later_keys | {"neighbours": neighbours}, then).updated(samples)
     dataset = dataset.with_classes(label for sample in samples if sample.objects for label in sample.objects.labels)
     ledger = {
         then.absolute(key): _line(dataset, files, id_, then.absolute(file), *rest) for key, id_, file, *rest in rows
@@ -106,7 +107,7 @@ def _line(
         return LedgerLine(id_, label_file, encoding, file_digest, stored_digest, "", ())
     if stored_digest == sample.labels_digest():  # which went by the names of classes
         stored_digest = sample.labels_digest(dataset.classes)
-    splits = tuple(tag for tag in sample.tags if tag in SPLITS)
+    earlier_contents = (format1_file_id(files[id_]),)
     return LedgerLine(
-        id_, label_file, encoding, file_digest, stored_digest, sample.content, splits, (format1_file_id(files[id_]),)
+        id_, label_file, encoding, file_digest, stored_digest, sample.content, sample.splits, earlier_contents
     )

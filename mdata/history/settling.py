@@ -30,6 +30,7 @@ class Settling:
         self._copies_folder, self._reporter, self._trust_copies = copies_folder, reporter, trust_copies
         if changed.by_id.changes:
             self._replace_changed_pictures()
+            self._keep_test_set()
             self._name_classes()
             self._follow_sources()
             self._give_ids()
@@ -52,6 +53,9 @@ class Settling:
         from mdata.augment.copies import make_copies, plan_again
 
         dataset = self.dataset.without(successors).updated(successors.values())
+        if dataset.splitting:
+            test_ids = frozenset(successors[id_].id if id_ in successors else id_ for id_ in dataset.locked_ids)
+            dataset = replace(dataset, splitting=replace(dataset.splitting, test_ids=test_ids))
         ledger = {
             key: line._replace(sample_id=successors[line.sample_id].id)
             for key, line in dataset.ledger.items()
@@ -76,6 +80,13 @@ class Settling:
             drafts=NO_OBJECTS if sample.objects is not None and not sample.is_labelled else None,
             fields={key: value for key, value in sample.fields.items() if key not in (DECISIONS, DRAFT_PRIORITY)},
         )
+
+    def _keep_test_set(self) -> None:
+        locked_ids = self.dataset.locked_ids
+        moved = [sample for sample in self._changed() if sample.id in locked_ids and sample.splits != ("test",)]
+        if moved:
+            self.dataset = self.dataset.updated(sample.in_split("test") for sample in moved)
+            self.notes.append(f"{_some(moved)} is in the locked test set, and stays there until `mdata split --anew`")
 
     def _name_classes(self) -> None:
         labels = (label for sample in self._changed() if sample.objects for label in sample.objects.labels)

@@ -1,19 +1,19 @@
 """The round trip through labelme: a working copy goes out, and its edits are merged."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from mdata.converters.reading import Problem
 from mdata.core.changes import label_changes
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.ids import stable_id
-from mdata.core.sample import Sample
-from mdata.editing.choosing import without_missing
+from mdata.core.progress import Reporter
+from mdata.core.sample import EXCLUDED, Sample
+from mdata.editing.choosing import Choice, UnknownImageError, named_images, without_missing
 from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
 from mdata.review.labelme_files import file_digest, from_labelme
@@ -40,16 +40,26 @@ class RoundTrip:
     problems: list[Problem] = field(default_factory=list)  # conflicts, and files that cannot be read
 
 
-def annotate(
-    repository: Repository, selection: str | None, ids_in_view: Callable[[str], list[str]], *, out: str | Path | None
-) -> RoundTrip:
-    usual = repository.work / "annotate" / (stable_id(selection)[:8] if selection else "all")
+def as_choice(selection: str, dataset: Dataset) -> dict[str, Any]:
+    """A word that may be a tag, an image or a saved view, as the field of a `Choice` that it is."""
+    if any(selection in sample.tags for sample in dataset.samples):
+        return {"tags": [selection]}
+    try:
+        named_images(dataset, [selection])
+    except UnknownImageError:
+        return {"view": selection}
+    return {"images": [selection]}
+
+
+def annotate(repository: Repository, choice: Choice, *, out: str | Path | None) -> RoundTrip:
+    asked_for = [*choice.images, *choice.tags, *choice.classes, *filter(None, [choice.view])]
+    usual = repository.work / "annotate" / (stable_id(*asked_for)[:8] if choice else "all")
     copy = WorkingCopy(Path(out).expanduser().resolve() if out else usual, repository)
     if copy.exists() and (earlier := merge_annotations(repository, copy.folder)).problems:
         return earlier
     with repository.change("annotate") as present:
         dataset = present.dataset
-    samples = _selected(without_missing(dataset, repository.reporter), selection, ids_in_view)
+    samples = _chosen_originals(dataset, choice, repository.reporter)
     copy.fill(samples, dataset, present.snapshot.id)
     if out or not can_open_labelme():
         return RoundTrip(copy.folder, len(samples), merged=False)
@@ -142,10 +152,12 @@ class _Merge:
         return {name: dataset.classes.get(name, 0) for name in names}
 
 
-def _selected(dataset: Dataset, selection: str | None, ids_in_view: Callable[[str], list[str]]) -> list[Sample]:
-    chosen = [sample for sample in dataset.samples if selection in (None, *sample.tags)]
-    if selection and not chosen:
-        chosen = [dataset.by_id[id_] for id_ in ids_in_view(selection) if id_ in dataset.by_id]
-    if not chosen:
-        raise MdataError(f"There is no image in {selection or 'the project'}.")
-    return list(dict.fromkeys(map(dataset.source_of, chosen)))
+def _chosen_originals(dataset: Dataset, choice: Choice, reporter: Reporter) -> list[Sample]:
+    """Excluded images are not worth a labeller's time, unless they are asked for by name or by that tag."""
+    chosen = choice.originals(dataset)
+    present = without_missing(dataset, reporter).by_id
+    with_excluded = bool(choice.images) or EXCLUDED in choice.tags
+    samples = [sample for sample in chosen if sample.id in present and (with_excluded or not sample.is_excluded)]
+    if not samples:
+        raise MdataError("There is no image to annotate, other than those that are excluded or missing.")
+    return samples

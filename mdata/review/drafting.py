@@ -16,7 +16,7 @@ from mdata.core.objects import MODEL_LABELLED, NO_OBJECTS, Objects, Shape
 from mdata.core.progress import Reporter
 from mdata.core.sample import DRAFT_PRIORITY, REPLACES, Sample, check_images
 from mdata.deploy.choosing import open_predictor
-from mdata.editing.choosing import without_missing
+from mdata.editing.choosing import Choice, without_missing
 from mdata.history.encoding import are_equal
 from mdata.history.repository import Repository
 from mdata.inference.tiling import Predictor
@@ -34,13 +34,16 @@ class Draft(NamedTuple):
     doubt: float  # how much the model would learn from this image's labels
 
 
-def waiting(dataset: Dataset, *, boxes_too: bool) -> list[Sample]:
+def waiting(dataset: Dataset, choice: Choice, reporter: Reporter, *, boxes_too: bool) -> list[Sample]:
     """The originals that have no drafts yet and lack labels; or, with `boxes_too`, outlines."""
-    table = dataset.table
+    table = without_missing(dataset, reporter).table
     rows = table.is_original & ~table["is_excluded"] & (table["drafts"] == 0) & (~table["is_labelled"] | boxes_too)
+    if choice:
+        rows &= table.among("id", (sample.id for sample in choice.originals(dataset)))
     wanting = [sample for id_ in table.ids(rows) if _lacks(sample := dataset.by_id[id_])]
     if not wanting:
-        raise MdataError("Every image has labels or drafts. Add photos with `mdata import images FOLDER`.")
+        images = f"image that fits {choice}" if choice else "image"
+        raise MdataError(f"Every {images} has labels or drafts. Add photos with `mdata import images FOLDER`.")
     return wanting
 
 
@@ -107,6 +110,7 @@ def with_draft(sample: Sample, draft: Draft) -> Sample:
 
 def prelabel(
     repository: Repository,
+    choice: Choice,
     *,
     run: str | Path | None = None,
     pretrained: bool = False,
@@ -118,7 +122,7 @@ def prelabel(
 ) -> Drafted:
     if (sam and (run or pretrained)) or (limit is not None and limit < 1):
         raise UsageError("Give one of --run, --pretrained and --sam, and a --limit of 1 or more.")
-    check_images(samples := waiting(without_missing(repository.read(), repository.reporter), boxes_too=sam))
+    check_images(samples := waiting(repository.read(), choice, repository.reporter, boxes_too=sam))
     if sam:  # it is too slow to look at every image first
         samples, draft = spread_over(samples, limit), by_sam(class_name(label), repository.reporter)
     else:

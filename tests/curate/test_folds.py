@@ -85,7 +85,7 @@ def test_a_bridge_moves_the_smaller_family_and_makes_runs_stale(project, tmp_pat
     assert project.stats().runs == {"earlier": "finished"}
     project.import_("labelme", tmp_path / "b")
     project.import_("labelme", write_scenes(tmp_path / "c", 2))
-    project.reporter = Listener()
+    project = mdata.Project(project.root, Listener())
     project.export("coco", tmp_path / "out", fold=0)
     assert {folds_of(project)[f"{name}.jpg"] for name in ("left", "right", "middle")} == {before["left.jpg"]}
     assert project.stats().runs["earlier"].startswith("stale: it trained on family")
@@ -154,7 +154,5 @@ def test_holdout_leaves_out_family_neighbours_and_other_held_out_splits():
     split, leaky = holdout_split(dataset, "valid", False), holdout_split(dataset, "val", True)
     assert (split.train_ids, split.test_ids, split.left_out) == (("other",), ("a",), 2)
     assert (len(leaky.train_ids), leaky.allows_leaks) == (3, True)
-    dealt = replace(
-        dataset, samples=tuple(replace(s, fold=int(s.family != "f")) for s in dataset.samples), folding=Folding(2)
-    )
-    assert fold_splits(dealt, 0)[0].train_ids == ("other", "exam")
+    folded = dataset.updated(replace(s, fold=int(s.family != "f")) for s in dataset.samples)
+    assert fold_splits(replace(folded, folding=Folding(2)), 0)[0].train_ids == ("other", "exam")

@@ -58,8 +58,8 @@ def test_drafts_count_only_once_all_of_an_image_are_decided(project, trained, tm
     assert labelled.objects.attributes == ({"model_labelled": "mask-rcnn"},) * 2
     assert (project.stats().drafts, project.stats().unlabelled) == (0, 2)
     project.restore()
-    assert project.stats().drafts == 6
-    assert (project.accept(["drafts"]).drafts, project.stats().objects, project.stats().drafts) == (6, 6, 0)
+    assert project.stats().drafts == 4
+    assert (project.accept(["drafts"]).drafts, project.stats().objects, project.stats().drafts) == (4, 6, 0)
 
 
 def test_sam_turns_boxes_into_outlines(project, tmp_path):
