@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdata.augment.effects import EFFECTS, spoil, stream
+from mdata.augment.effects import EFFECTS, apply_effects, random_stream
 from mdata.augment.geometry import Placement
 from mdata.augment.recipe import Recipe
 from mdata.augment.visibility import hidden
@@ -32,10 +32,12 @@ def plan_copy(source: Sample, recipe: Recipe, seed: int, index: int, folder: Pat
     """A copy with all its random choices made, but neither pixels nor labels yet."""
     id_ = stable_id(source.id, source.width, source.height, sorted(recipe.items()), seed, index)
     copy_seed = int(id_[:13], 16)
-    severities = {name: round(stream(copy_seed, f"{name} severity").uniform(*ends), 4) for name, ends in recipe.items()}
+    severities = {
+        name: round(random_stream(copy_seed, f"{name} severity").uniform(*ends), 4) for name, ends in recipe.items()
+    }
     targets = (source.objects or NO_OBJECTS).targets
     bare_boxes = targets.boxes_xyxy[np.array([not outline for outline in targets.outlines], dtype=bool)]
-    placed = Placement.draw(source.width, source.height, severities, bare_boxes, stream(copy_seed, "geometry"))
+    placed = Placement.draw(source.width, source.height, severities, bare_boxes, random_stream(copy_seed, "geometry"))
     geometry = {"turn_deg": placed.turn_deg, "mirror": placed.mirror, "flip": placed.flip}
     parameters = {"format": _FORMAT, "seed": copy_seed, "severities": severities, "geometry": geometry}
     parameters["plan"] = {"recipe": {name: list(ends) for name, ends in recipe.items()}, "seed": seed, "index": index}
@@ -57,8 +59,8 @@ def render(copy: Sample, source: Sample, pixels: Pixels) -> tuple[Sample, Pixels
     """The copy with its labels, and its pixels, from the source's pixels."""
     parameters = _parameters(copy)
     clean = _placement(copy, source).pixels(pixels)
-    spoiled = spoil(clean, parameters["severities"], parameters["seed"])
-    return _labelled(copy, source, clean, spoiled), spoiled
+    degraded = apply_effects(clean, parameters["severities"], parameters["seed"])
+    return _labelled(copy, source, clean, degraded), degraded
 
 
 def make_copies(
@@ -135,10 +137,16 @@ def _placement(copy: Sample, source: Sample) -> Placement:
     return Placement(source.width, source.height, **_parameters(copy)["geometry"])
 
 
-def _labelled(copy: Sample, source: Sample, clean: Pixels | None, spoiled: Pixels | None) -> Sample:
+def _labelled(copy: Sample, source: Sample, clean: Pixels | None, degraded: Pixels | None) -> Sample:
     placement = _placement(copy, source)
     objects = source.objects and placement.objects(source.objects)
-    if objects and clean is not None and spoiled is not None and spoiled is not clean and spoiled.shape == clean.shape:
-        objects = objects.ignoring(hidden(clean, spoiled, objects.boxes_xyxy))
+    if (
+        objects
+        and clean is not None
+        and degraded is not None
+        and degraded is not clean
+        and degraded.shape == clean.shape
+    ):
+        objects = objects.ignoring(hidden(clean, degraded, objects.boxes_xyxy))
     lineage = Lineage(source.id, _parameters(copy))
     return replace(copy, objects=objects, marks=placement.marks(source.marks), lineage=lineage)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from mdata.augment.catalog import EFFECTS, GEOMETRY
 from mdata.augment.copies import plan_copy, render
-from mdata.augment.effects import EFFECTS, GEOMETRY
 from mdata.augment.recipe import Recipe
 from mdata.core.drawing import GREY, class_colour, drawn
 from mdata.core.geometry import moved
@@ -60,13 +60,13 @@ def _row(source: Sample, copies: Mapping[str, Sample], classes: Sequence[str]) -
     return [_cell(*render(copy, source, pixels), classes, caption) for caption, copy in copies.items()]
 
 
-def _cell(labelled: Sample, spoiled: Pixels, classes: Sequence[str], caption: str) -> Image.Image:
-    scale = _CELL_PX / max(spoiled.shape[:2])
-    size = max(1, round(spoiled.shape[1] * scale)), max(1, round(len(spoiled) * scale))
+def _cell(labelled: Sample, degraded: Pixels, classes: Sequence[str], caption: str) -> Image.Image:
+    scale = _CELL_PX / max(degraded.shape[:2])
+    size = max(1, round(degraded.shape[1] * scale)), max(1, round(len(degraded) * scale))
     cell = Image.new("RGB", (_CELL_PX, size[1] + _CAPTION_PX), "white")
     objects = labelled.objects or NO_OBJECTS
     colours = [GREY if shape.ignore else class_colour(classes, shape.label) for shape in objects]
-    small = np.asarray(Image.fromarray(spoiled).resize(size, Image.Resampling.HAMMING))
+    small = np.asarray(Image.fromarray(degraded).resize(size, Image.Resampling.HAMMING))
     cell.paste(Image.fromarray(drawn(small, objects, scale, colours, [""] * len(objects))), (0, _CAPTION_PX))
     ImageDraw.Draw(cell).text((2, 3), caption, fill="black", font=ImageFont.load_default(15))
     return cell

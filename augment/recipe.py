@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from mdata.augment.effects import EFFECTS, GEOMETRY
+from mdata.augment.catalog import EFFECTS, GEOMETRY
 from mdata.core.errors import UsageError
 
 Range = tuple[float, float]

@@ -1,17 +1,18 @@
-"""Every effect as an albumentations transform, for users' own `A.Compose`. Images are 8-bit RGB.
+"""Every effect as an albumentations transform, for users' `A.Compose`. Images are 8-bit RGB.
 
 Each takes `severity`, a number or a range from 0 to 1, and `p`.
 """
 
 import os
 import zlib
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.augment.effects import spoil, stream
+from mdata.augment.catalog import EFFECTS, GEOMETRY
+from mdata.augment.effects import apply_effects, random_stream
 from mdata.augment.geometry import Placement
 from mdata.augment.recipe import Severity, make_recipe
 
@@ -31,24 +32,24 @@ class _Seeded(albumentations.BasicTransform):
         # Data loaders' workers start from equal random states; the pixels set their images apart.
         image = data["image"] if "image" in data else data["images"][0]
         seed = int(self.random_generator.integers(2**62)) ^ zlib.crc32(image[::16, ::16].tobytes())
-        return {"seed": seed, "strength": stream(seed, "severity").uniform(*self.severity)}
+        return {"seed": seed, "strength": random_stream(seed, "severity").uniform(*self.severity)}
 
 
-class _Spoiling(_Seeded, albumentations.ImageOnlyTransform):
+class _PixelTransform(_Seeded, albumentations.ImageOnlyTransform):
     def apply(self, img: NDArray, seed: int, strength: float, **params: Any) -> NDArray:
         if img.dtype != np.uint8 or img.shape[2:] != (3,):
             raise ValueError(f"{type(self).__name__} takes 8-bit RGB, not {img.dtype} of shape {img.shape}")
-        return spoil(img, {self.effect: strength}, seed)
+        return apply_effects(img, {self.effect: strength}, seed)
 
 
-class _Placing(_Seeded, albumentations.DualTransform):
+class _GeometricTransform(_Seeded, albumentations.DualTransform):
     """Keypoints are continuous coordinates, as boxes are. With boxes, only turns that keep them tight are made."""
 
     def get_params_dependent_on_data(self, params: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
         drawn = super().get_params_dependent_on_data(params, data)
         height, width = params["shape"][:2]
         boxes = np.reshape([box[:4] for box in data.get("bboxes", ())], (-1, 4)) * ((width, height) * 2)
-        rng = stream(drawn["seed"], "geometry")
+        rng = random_stream(drawn["seed"], "geometry")
         return {"placement": Placement.draw(width, height, {self.effect: drawn["strength"]}, boxes, rng)}
 
     def apply(self, img: NDArray, placement: Placement, **params: Any) -> NDArray:
@@ -65,53 +66,17 @@ class _Placing(_Seeded, albumentations.DualTransform):
         return np.column_stack([placement.points(keypoints[:, :2]), keypoints[:, 2:]])
 
 
-class Brightness(_Spoiling):
-    effect = "brightness"
+def _define_transforms() -> None:
+    """`low-light` becomes the class `LowLight` of this module, where pickle and `A.from_dict` look for it."""
+    summaries = {name: listing.help for name, listing in EFFECTS.items()} | GEOMETRY
+    for effect, summary in summaries.items():
+        name = effect.title().replace("-", "")
+        base = _GeometricTransform if effect in GEOMETRY else _PixelTransform
+        globals()[name] = type(name, (base,), {"effect": effect, "__doc__": summary, "__module__": __name__})
 
 
-class CoalDust(_Spoiling):
-    effect = "coal-dust"
+_define_transforms()
 
+if TYPE_CHECKING:
 
-class Dust(_Spoiling):
-    effect = "dust"
-
-
-class Glare(_Spoiling):
-    effect = "glare"
-
-
-class LensDirt(_Spoiling):
-    effect = "lens-dirt"
-
-
-class LowLight(_Spoiling):
-    effect = "low-light"
-
-
-class Mist(_Spoiling):
-    effect = "mist"
-
-
-class MotionBlur(_Spoiling):
-    effect = "motion-blur"
-
-
-class Noise(_Spoiling):
-    effect = "noise"
-
-
-class RockDust(_Spoiling):
-    effect = "rock-dust"
-
-
-class Flip(_Placing):
-    effect = "flip"
-
-
-class Mirror(_Placing):
-    effect = "mirror"
-
-
-class Rotate(_Placing):
-    effect = "rotate"
+    def __getattr__(name: str) -> type[_Seeded]: ...

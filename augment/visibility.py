@@ -13,14 +13,14 @@ _MIN_LEVELS = 1.5  # contrast, in grey levels, below which JPEG leaves nothing
 _MIN_LIKENESS = 0.3  # correlation with the clean picture, below which noise or dirt has taken over
 
 
-def hidden(clean: Pixels, spoiled: Pixels, boxes_xyxy: Floats) -> Flags:
+def hidden(clean: Pixels, degraded: Pixels, boxes_xyxy: Floats) -> Flags:
     """For each box, whether what the clean picture shows there has sunk out of sight.
 
     An object that was faint to begin with was labelled all the same, so it counts only once half of it is lost.
     """
     if not len(boxes_xyxy):
         return np.zeros(0, dtype=bool)
-    before, after = (_cells(image, boxes_xyxy) for image in (clean, spoiled))
+    before, after = (_cells(image, boxes_xyxy) for image in (clean, degraded))
     contrast = np.sqrt(np.square(before).mean(axis=1)) + 1e-3
     remaining = (before * after).mean(axis=1) / contrast
     likeness = remaining / (np.sqrt(np.square(after).mean(axis=1)) + 1e-3)

@@ -12,7 +12,7 @@ import numpy as np
 
 from harness import command, options, scratch
 from mdata.augment.copies import plan_copy, render
-from mdata.augment.effects import EFFECTS, spoil
+from mdata.augment.effects import EFFECTS, apply_effects
 from mdata.augment.geometry import Placement
 from mdata.augment.recipe import make_recipe
 from mdata.augment.transforms import albumentations
@@ -37,7 +37,7 @@ def on_one_core(size: tuple[int, int], folder: Path) -> None:
     sample = Sample(source, "in.jpg", *size, draw_pile(np.random.default_rng(0), *size)[1])
     codec = milliseconds(lambda _: save_image(out, load_image(source)), repeats)
     print(f"{size[0]}x{size[1]}, one core. Decoding and encoding: {codec:.1f} ms")
-    effects = {name: partial(spoil, pixels, {name: 0.5}) for name in EFFECTS}
+    effects = {name: partial(apply_effects, pixels, {name: 0.5}) for name in EFFECTS}
     effects["rotate"] = lambda _: Placement(*size, 33).pixels(pixels)
     effects["mirror"] = lambda _: Placement(*size, mirror=True).pixels(pixels)
     for name, effect in effects.items():

@@ -13,6 +13,7 @@ from mdata.converters.reading import THIS_IMPORT, Reading, ReadOptions
 from mdata.converters.writing import Export, File
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import IMAGE_SUFFIXES
+from mdata.core.limits import check_numbers
 
 
 class Format(NamedTuple):
@@ -75,8 +76,7 @@ def _check_options(format_name: str, options: ReadOptions) -> None:
         b"mdata".decode(options.encoding, "ignore")
     except (LookupError, ValueError) as error:
         raise UsageError(f"There is no encoding {options.encoding!r}. Try gb18030, cp1252 or utf-16.") from error
-    if options.frames_per_second is not None and not 0 < options.frames_per_second <= video.MAX_FRAMES_PER_SECOND:
-        raise UsageError(f"The frame rate must be above 0, and {video.MAX_FRAMES_PER_SECOND:,} at most.")
+    check_numbers({"frames_per_second": options.frames_per_second})
     if options.missing_labels not in (None, "empty", "unlabelled"):
         raise UsageError(f"--missing-labels is empty or unlabelled, not {options.missing_labels!r}.")
     if options.mask_values not in (None, "classes", "instances"):

@@ -10,5 +10,5 @@ from mdata.core.images import load_image, save_image
 import albumentations as A
 
 pipeline = A.Compose([Mirror(), LowLight((0.2, 0.6), p=0.8), Dust(p=1), A.ImageCompression()], seed=0)
-save_image(Path("spoiled.jpg"), pipeline(image=load_image(Path(sys.argv[1])))["image"])
-print("Wrote spoiled.jpg")
+save_image(Path("augmented.jpg"), pipeline(image=load_image(Path(sys.argv[1])))["image"])
+print("Wrote augmented.jpg")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.folding import Folding
+from mdata.core.limits import with_checked_numbers
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import EXCLUDED
 from mdata.history.log import History, State
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     Prefer = Literal["file", "store"]
 
 
+@with_checked_numbers
 class Project:
     """The project at or above `folder`; if there is none, the first import makes one in `folder`.
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mdata.augment.effects import spoil
+from mdata.augment.effects import apply_effects
 from mdata.core.images import Pixels, load_image, shrunk
 from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
@@ -21,7 +21,7 @@ def predict_under(
 
     def degraded(sample: Sample) -> Pixels:
         seed = int(sample.id[:13], 16)
-        pixels = spoil(load_image(sample.path), {effect: severity}, seed)
+        pixels = apply_effects(load_image(sample.path), {effect: severity}, seed)
         return shrunk(pixels, model.config.longest_side_px)
 
     predicted = predictions(network_for(model, len(samples)), samples, degraded)

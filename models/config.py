@@ -13,6 +13,7 @@ ANCHORS_PER_LEVEL = 3
 
 Size = Literal["small", "paper"]
 Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 20)]
+Blocks = Annotated[int, msgspec.Meta(ge=1, le=100)]
 Side = Annotated[int, msgspec.Meta(ge=64, le=8192, multiple_of=STRIDES[-1])]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
@@ -43,7 +44,7 @@ class ModelConfig:
     upside_down: bool = False  # whether training may turn images over and on their side
 
     backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "darknet53"] = "resnet18"
-    depths: tuple[Count, Count, Count, Count] | None = None  # blocks in each stage of a ResNet; None for the usual
+    depths: tuple[Blocks, Blocks, Blocks, Blocks] | None = None  # blocks in each stage of a ResNet; None for the usual
     pretrained: bool = True
     dense_links: bool = False  # YOLO's
     cascade: bool = True  # Mask R-CNN's proposals
@@ -51,7 +52,7 @@ class ModelConfig:
     focal_gamma: Annotated[float, msgspec.Meta(ge=0, le=10)] = 2.0
 
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
-    batch_size: Count = 4
+    batch_size: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 4
     batch_parts: Count = 1  # a batch passes through in this many parts, to save memory
     learning_rate: Positive = 1.2e-3
     momentum: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.9  # for AdamW, its first beta

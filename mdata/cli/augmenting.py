@@ -1,11 +1,14 @@
 """The `augment` command."""
 
 import re
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from mdata.augment.catalog import EFFECTS, GEOMETRY
 from mdata.cli import summaries
 from mdata.cli.choosing import Classes, Images, Tags, View, chosen
 from mdata.cli.terminal import Json, open_project, show
@@ -14,23 +17,27 @@ _NUMBER = r"(\d*\.?\d+)"
 _SEVERITY = re.compile(rf"(?:([a-z_-]+)=)?{_NUMBER}(?:[:-]{_NUMBER})?")
 
 
+def _with_effect_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives typer a flag for each effect of the catalog, in the place of the command's `**effect_flags`."""
+    summaries = {name: listing.help for name, listing in EFFECTS.items()} | GEOMETRY
+    flags = [
+        Parameter(
+            name.replace("-", "_"),
+            Parameter.POSITIONAL_OR_KEYWORD,
+            default=False,
+            annotation=Annotated[bool, Option(f"--{name}", help=summary)],
+        )
+        for name, summary in summaries.items()
+    ]
+    *others, _ = signature(command).parameters.values()
+    vars(command)["__signature__"] = Signature([*flags, *others])
+    command.__annotations__ |= {flag.name: flag.annotation for flag in flags}
+    return command
+
+
+@_with_effect_flags
 def augment(
     images: Images = None,
-    dust: Annotated[bool, Option("--dust", help="Coal or rock dust, at random.")] = False,
-    coal_dust: Annotated[bool, Option("--coal-dust", help="Dust that darkens.")] = False,
-    rock_dust: Annotated[bool, Option("--rock-dust", help="Dust that greys.")] = False,
-    low_light: Annotated[bool, Option("--low-light", help="One lamp, less exposure, more noise.")] = False,
-    mist: Annotated[bool, Option("--mist", help="Water spray, with halos.")] = False,
-    glare: Annotated[bool, Option("--glare", help="A cap lamp in view.")] = False,
-    lens_dirt: Annotated[bool, Option("--lens-dirt", help="Film and splashes on the lens.")] = False,
-    motion_blur: Annotated[bool, Option("--motion-blur", help="A smear along the belt.")] = False,
-    noise: Annotated[bool, Option("--noise", help="Sensor noise.")] = False,
-    brightness: Annotated[bool, Option("--brightness", help="Up to two stops either way.")] = False,
-    rotate: Annotated[
-        bool, Option("--rotate", help="Outlines turn freely; boxes only in ways that keep them tight.")
-    ] = False,
-    mirror: Annotated[bool, Option("--mirror", help="Left to right.")] = False,
-    flip: Annotated[bool, Option("--flip", help="Top to bottom.")] = False,
     preset: Annotated[str | None, Option(help="underground, foreign-objects or rocks.")] = None,
     severity: Annotated[
         list[str] | None,
@@ -49,14 +56,12 @@ def augment(
     preview: Annotated[bool, Option("--preview", help="Write a contact sheet and store nothing.")] = False,
     clear: Annotated[bool, Option("--clear", help="Remove all copies.")] = False,
     as_json: Json = False,
+    **effect_flags: bool,
 ) -> None:
-    """Add copies of the labelled images as a mine would spoil them."""
-    flags = dict(locals())
+    """Add copies of the labelled images under a mine's dust, darkness and glare."""
     project = open_project()
-    from mdata.augment.effects import EFFECTS, GEOMETRY
-
     effects = _severities(
-        [name for name in (*EFFECTS, *GEOMETRY) if flags[name.replace("-", "_")]], preset, severity or []
+        [name.replace("_", "-") for name, is_given in effect_flags.items() if is_given], preset, severity or []
     )
     choice = chosen(images, tags, classes, view)
     if clear:
@@ -75,7 +80,7 @@ def _severities(flagged: list[str], preset: str | None, written: list[str]) -> d
     from mdata.augment.recipe import make_recipe
 
     effects: dict[str, tuple[float, float] | None] = dict.fromkeys(flagged)
-    for text in sorted(written, key=lambda text: "=" in text):  # one effect's own severity wins over the general one
+    for text in sorted(written, key=lambda text: "=" in text):  # one effect's severity wins over the general one
         if not (match := _SEVERITY.fullmatch(text.replace(",", ".").replace(" ", ""))):
             raise typer.BadParameter(f"{text!r} is not like 0.5, 0.3:0.9 or dust=0.9", param_hint="--severity")
         # A mirror's severity is its chance, which a severity for everything is not meant to lower.

@@ -11,6 +11,7 @@ from mdata.converters.writing import Item
 from mdata.core.errors import MdataError
 from mdata.core.files import PROJECT_FILE, write_atomically
 from mdata.core.images import Pixels, save_image
+from mdata.core.limits import check_numbers
 from mdata.core.objects import Objects
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
@@ -64,6 +65,7 @@ def write_photos(folder: Path, job: str, count: int) -> None:
 
 
 def run_demo(folder: Path, name: str, minutes: float, reporter: Reporter, lang: str | None = None) -> Evaluation:
+    check_numbers({"minutes": minutes})
     folder, job = folder.expanduser().resolve(), JOBS[name]
     if folder.is_dir() and any(folder.iterdir()) and not any((folder / PHOTOS).glob(f"synthetic-{name}-*")):
         raise MdataError(f"{folder} is not empty. Give the demo a new folder.")

@@ -16,7 +16,8 @@ from mdata.core.sample import Sample
 from mdata.editing.choosing import Choice, without_missing
 from mdata.history.repository import Repository
 
-MAX_COPIES = 1000  # of each original, in one command
+MAX_COPIES = 1_000_000  # in one command, which holds them all in memory
+_MANY_COPIES = 20_000  # planning these takes seconds
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ def augment(
     choice: Choice,
     workers: int | None,
 ) -> Augmented:
-    if not recipe or not 1 <= copies <= MAX_COPIES:
-        raise UsageError(f"Name an effect, such as --dust, or a --preset; and ask for 1 to {MAX_COPIES:,} --copies.")
+    if not recipe:
+        raise UsageError("Name an effect, such as --dust, or a --preset.")
     with repository.change(f"augment {' '.join(f'--{name}' for name in recipe)} --copies {copies}") as change:
         dataset = change.dataset
         sources = _sources(dataset, choice, repository.reporter)
@@ -87,6 +88,10 @@ def new_copies(
     reporter: Reporter,
     workers: int | None,
 ) -> list[Sample]:
+    if (total := len(sources) * count) > MAX_COPIES:
+        raise MdataError(f"That is {total:,} copies, and one command makes {MAX_COPIES:,}. Ask for fewer --copies.")
+    if total > _MANY_COPIES:
+        reporter.say(f"Planning {total:,} copies.")
     planned = [plan_copy(source, recipe, seed, index, folder) for source in sources for index in range(count)]
     # A stored copy whose image was deleted is made again as it was planned then.
     todo = [

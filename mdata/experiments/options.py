@@ -1,7 +1,6 @@
 """What the user asks of a training or a search."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -46,9 +45,10 @@ class TrainOptions:
 
     def __post_init__(self) -> None:
         choose_language(self.lang)
-        given = [amount for amount in (self.minutes, self.steps, self.epochs) if amount is not None]
-        if len(given) > 1 or not all(0 < amount < math.inf for amount in given) or not 0 <= self.seed < 2**32:
-            raise UsageError("Give at most one of --minutes, --steps and --epochs, above 0, and a --seed of 0 or more.")
+        if sum(amount is not None for amount in (self.minutes, self.steps, self.epochs)) > 1:
+            raise UsageError("Give at most one of --minutes, --steps and --epochs.")
+        if self.seed >= 2**32:
+            raise UsageError(f"Training takes a --seed below {2**32:,}.")
         check_effects(self.augment, "--augment")
         if self.model not in (None, "all", *MODELS):
             raise UsageError(f"There is no model {self.model!r}. Choose from {', '.join(MODELS)}, or all.")

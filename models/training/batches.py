@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mdata.augment.effects import spoil
+from mdata.augment.effects import apply_effects
 from mdata.augment.recipe import USUAL
 from mdata.augment.visibility import hidden
 from mdata.core.geometry import box_areas, with_origin_at
@@ -104,7 +104,7 @@ class Batches:
         shown = (image.classes >= 0) & (visible >= _MIN_VISIBLE)
         if self.config.effects and rng.random() < _DEGRADED_SHARE:
             severities = {name: rng.uniform(*USUAL) for name in self.config.effects}
-            clean, pixels = pixels, spoil(pixels, severities, int(rng.integers(2**62)))
+            clean, pixels = pixels, apply_effects(pixels, severities, int(rng.integers(2**62)))
             shown[shown] = ~hidden(clean, pixels, boxes[shown])
         floats = (boxes[shown], boxes[~shown & (visible > 0)], image.masks[shown] / np.float32(255), frames[shown])
         targets, regions, masks, mask_frames = (torch.from_numpy(column).float() for column in floats)

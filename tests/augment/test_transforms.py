@@ -1,9 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
 
 from making import texture
 from mdata.augment import transforms
-from mdata.augment.effects import EFFECTS, GEOMETRY
+from mdata.augment.catalog import EFFECTS, GEOMETRY
 
 A = transforms.albumentations
 
@@ -36,3 +38,4 @@ def test_boxes_masks_and_keypoints_follow_the_pixels():
 def test_a_pipeline_can_be_saved_and_loaded():
     pipeline = A.Compose([transforms.Dust((0.3, 0.4), p=1)])
     assert A.from_dict(A.to_dict(pipeline)).transforms[0].severity == (0.3, 0.4)
+    assert pickle.loads(pickle.dumps(pipeline)).transforms[0].effect == "dust"  # as for a data loader's workers

@@ -113,7 +113,7 @@ def test_photos_can_be_declared_empty_unless_they_have_labels(tmp_path):
         ("voc", {"missing_labels": "empty"}, "--missing-labels does not apply"),
         ("images", {"encoding": "gb18030"}, "--encoding does not apply"),
         ("labelme", {"encoding": "hex"}, "no encoding"),
-        *(("video", {"frames_per_second": rate}, "frame rate") for rate in (0, float("nan"), float("inf"))),
+        *(("video", {"frames_per_second": rate}, "--fps must be") for rate in (0, float("nan"), float("inf"))),
     ],
 )
 def test_options_that_cannot_apply_are_refused(tmp_path, format_name, options, message):

@@ -107,3 +107,9 @@ def test_a_namesake_never_gets_the_copies_of_another_image(project, tmp_path):
         project.import_("labelme", tmp_path / folder), project.augment(["mirror"])
         assert load_image(project.dataset().samples[-1].path).mean() == pytest.approx(level, abs=2)
         project.restore(0)
+
+
+def test_more_copies_than_fit_in_memory_are_refused_before_any_is_planned(imported, monkeypatch):
+    monkeypatch.setattr("mdata.editing.copies.MAX_COPIES", 100)
+    with pytest.raises(mdata.MdataError, match="That is 120 copies"):
+        imported.augment("dust", copies=20)
