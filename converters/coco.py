@@ -135,7 +135,7 @@ def read_shape(annotation: dict[str, Any], names: Mapping[str, str], size: tuple
     is_crowd = bool(int(annotation.get("iscrowd") or 0))
     if isinstance(attributes := others.get("attributes"), dict):  # as CVAT writes them
         if "occluded" in attributes and isinstance(annotation.get("segmentation"), dict):
-            is_crowd = False  # it marks every mask so
+            is_crowd = False  # it sets that on every mask
         if degrees := float(attributes.get("rotation") or 0) % 360:
             outline = outline or (rotated_ring(box_ring(box), degrees),)
             others["attributes"] = attributes | {"rotation": 0}  # the outline holds it now

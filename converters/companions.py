@@ -46,25 +46,25 @@ def find_companions(images: Sequence[str], root: str) -> Companions:
     preview_folders = {folder for folder in folders if any(map(_PREVIEW_FOLDER.fullmatch, words[folder]))}
     mask_folders = {folder for folder in folders if _names_masks(folder[len(root) :])} - preview_folders
     photos = by_stem(image for folder in folders.keys() - mask_folders - preview_folders for image in folders[folder])
-    found = Companions([], [])
+    companions = Companions([], [])
     subjects = cache(lambda: {subject_of(files[0]): files[0] for stem, files in photos.items() if stem[:4] != "mask"})
     for folder, files in folders.items():
         if folder in preview_folders:
-            found.previews.extend(file for file in files if _PREVIEW_ENDING.sub("", stem_of(file)) in photos)
+            companions.previews.extend(file for file in files if _PREVIEW_ENDING.sub("", stem_of(file)) in photos)
         elif folder in mask_folders:
-            found.masks.extend(_masks_in_mask_folder(files, words[folder], subjects()))
+            companions.masks.extend(_masks_in_mask_folder(files, words[folder], subjects()))
         else:
-            found.masks.extend(_masks_by_their_pixels(files, photos))
+            companions.masks.extend(_masks_by_their_pixels(files, photos))
     for stem, files in photos.items():
         if stem.startswith("mask") and subject_of(files[0]) in subjects():
-            found.masks.extend(file for file in files if suffix_of(file) in MASK_SUFFIXES)
+            companions.masks.extend(file for file in files if suffix_of(file) in MASK_SUFFIXES)
         if stem[-1:].isdigit() and "_batch" not in stem:
             continue  # as most names do, and none of those below
         if _TOOL_OUTPUT.search(files[0]) or _has_photo(stem, _PREVIEW_ENDING, photos):
-            found.previews.extend(files)
+            companions.previews.extend(files)
         elif _has_photo(stem, _MASK_ENDING, photos):
-            found.masks.extend(file for file in files if suffix_of(file) in MASK_SUFFIXES)
-    return Companions(sorted({*found.masks}), sorted({*found.previews}))
+            companions.masks.extend(file for file in files if suffix_of(file) in MASK_SUFFIXES)
+    return Companions(sorted({*companions.masks}), sorted({*companions.previews}))
 
 
 def _names_masks(folder: str) -> bool:

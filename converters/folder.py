@@ -153,9 +153,9 @@ class Folder:
                 stems[folder_of(file), suffix].append(stem_of(file))
         return stems
 
-    def _is_elsewhere(self, wanted: frozenset[str], found: frozenset[str]) -> bool:
+    def _is_elsewhere(self, wanted: frozenset[str], present: frozenset[str]) -> bool:
         """Whether an image's folder, by its words, is another part of the set than the one that is wanted."""
-        missing, extra = wanted - found, found - wanted
+        missing, extra = wanted - present, present - wanted
         return bool(missing and extra) and (are_alternatives(missing, extra) or bool(missing & self._image_words))
 
     @cached_property

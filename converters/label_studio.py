@@ -85,7 +85,7 @@ def _task_labels(task: Json, header: Header) -> Labels:
     versions = [_labels(annotation["result"], header) for annotation in annotations]
     if len({repr([shape[:4] for shape in labels.shapes]) for labels in versions}) > 1:
         raise LabelError(
-            f"it has {len(versions)} annotations that differ; in Label Studio, delete the wrong ones or mark one as "
+            f"it has {len(versions)} annotations that differ; in Label Studio, delete the wrong ones or make one "
             "the ground truth"
         )
     return versions[-1]

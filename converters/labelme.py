@@ -61,18 +61,18 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     intake = Intake(folder, options)
     images = _Images(intake)
     names: set[str] = set()
-    found = False
+    has_label_files = False
     for file in options.reporter.track(folder.with_suffix(".json"), "Reading labelme"):
         with intake.reading(file):
             content = read_json(file, options.encoding)
             if isinstance(content, dict) and ("shapes" in content or "imagePath" in content):
-                found = True
+                has_label_files = True
                 labels = _labels(content, options.strip_numbers)
                 names.update(shape.label for shape in labels.shapes)
                 images.add(file, content, labels)
             else:
                 intake.notes.append(f"{folder.name_of(file)} is not a labelme file and was passed over.")
-    if not found and not intake.problems:
+    if not has_label_files and not intake.problems:
         return Reading([])
     intake.add_remaining()
     if images.not_compared:
@@ -118,7 +118,7 @@ class _Images:
         if identical := next((image for image in images if headers[image] == header), None):
             intake.add(file, identical, labels, header)
             return
-        same_size = [image for image, found in headers.items() if found and found[:2] == header[:2]]
+        same_size = [image for image, other in headers.items() if other and other[:2] == header[:2]]
         if beside and not (same_size and self._agrees(beside, data)):
             self._doubted.add(folder_of(beside))
             name = intake.folder.name_of(beside)

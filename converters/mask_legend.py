@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from string import punctuation
 
+from mdata.converters.class_tables import ClassRow, read_class_rows
 from mdata.converters.mask_patches import GREY_STEP, WHITE, Value
-from mdata.converters.reading import LabelError, class_name, read_json, read_text
+from mdata.converters.reading import LabelError
 from mdata.core.errors import MdataError
 from mdata.core.objects import IGNORE_LABEL
 
@@ -16,27 +18,12 @@ _CLASS_FILE = re.compile(
     r"(_?class(es)?|labels?|names|id2label|label2id)[_-]?(names?|map|dict|colou?rs?|class_dict|list)?\.(txt|csv|json)",
     re.IGNORECASE,
 )
-_BACKGROUND = re.compile(r"_*(back ?ground|bg|背景)_*", re.IGNORECASE)
-_VOID = re.compile(r"_*(void|ignored?|unlabell?ed)_*", re.IGNORECASE)
-_GAP = r"(?:\s*[,;:]\s*|\s*=\s+|=|\s+)"
-_COLOUR = rf"[(\[]?(?P<r>\d{{1,3}}){_GAP}(?P<g>\d{{1,3}}){_GAP}(?P<b>\d{{1,3}})[)\]]?"
-_NUMBER, _NAME = r"(?P<number>\d{1,9})", r"(?P<name>.*?\S)"
-_LINES = [
-    re.compile(line)
-    for line in (
-        rf"(?:{_NUMBER}{_GAP})?{_NAME}{_GAP}{_COLOUR}(?::.*)?",  # CVAT's labelmap.txt goes on after the colour
-        rf"(?:{_NUMBER}{_GAP})?{_COLOUR}{_GAP}{_NAME}",
-        rf"(?:{_NUMBER}{_GAP})?{_NAME}{_GAP}#(?P<hex>[0-9a-fA-F]{{6}})",
-        rf"{_NUMBER}{_GAP}{_NAME}",
-        rf"{_NAME}{_GAP}{_NUMBER}",
-    )
-]
-_HEADER = re.compile(r"(?=\D*$)(?=.*[\s,;]).*(name|class|label|value)", re.IGNORECASE)
-_LONGEST_LINE = 300
+_BACKGROUND = re.compile(r"back ?ground|bg|fondo?|fundo|hintergrund|фон|背景")
+_VOID = re.compile(r"void|ignored?|unlabell?ed")
 
 
 def voc_colour(number: int) -> int:
-    """The palette of Pascal VOC, which most tools use. It deals the number's bits to red, green and blue in turn."""
+    """The palette of Pascal VOC, which most tools use. The number's bits go to red, green and blue in turn."""
     return sum((number >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8))
 
 
@@ -66,7 +53,7 @@ def read_legend(files: Sequence[str], encoding: str) -> Legend:
     for file in files:
         try:
             if _CLASS_FILE.fullmatch(os.path.basename(file)):
-                legends.append(_legend(file, _lines(Path(file), encoding)))
+                legends.append(_legend(file, read_class_rows(file, encoding)))
         except LabelError as error:
             raise error.fatal(file, "Nothing was read, since the classes depend on this file") from error
     if other := next((legend for legend in legends if legend.by_number != legends[0].by_number), None):
@@ -74,59 +61,29 @@ def read_legend(files: Sequence[str], encoding: str) -> Legend:
     return max(legends, key=lambda legend: len(legend.by_colour), default=Legend())
 
 
-def _lines(file: Path, encoding: str) -> list[str]:
-    if file.suffix.lower() != ".json":
-        lines = read_text(file, encoding, max_bytes=1 << 20).splitlines()
-    elif isinstance(content := read_json(file, encoding), dict):
-        lines = [f"{key}: {value}" for key, value in content.items()]
-    else:
-        raise LabelError('expected names with their values, such as {"0": "background", "1": "coal"}')
-    if file.suffix.lower() == ".csv":
-        lines = [line.replace('"', "").strip(",; \t") for line in lines]
-    lines = [line.strip() for line in lines if not line.startswith("#")]
-    if not any(lines) or max(map(len, lines)) > _LONGEST_LINE:
-        raise LabelError("expected a line for each class, such as `1 coal`")
-    return lines
-
-
-def _legend(file: str, lines: list[str]) -> Legend:
-    entries = [line for line in lines if line]
-    body = entries[1:] if len(entries) > 1 and _HEADER.match(entries[0]) else entries
-    is_table = file.lower().endswith((".csv", ".json")) and any(re.search("[,;:]", line) for line in entries)
-    for pattern in _LINES:
-        rows = [match.groupdict() for line in body if (match := pattern.fullmatch(line))]
-        if pattern is _LINES[-1] and len({row["name"] for row in rows}) < len(rows):
-            break  # `rock 1` and `rock 2` are names
-        if len(rows) == len(body):
-            return _legend_of(file, rows)
-        is_table = is_table or len(rows) >= len(body) / 2
-    if is_table:
-        raise LabelError("its lines are not all alike; write each as `1 coal`, or as `coal 128 0 0` for a colour")
-    if "" in lines[lines.index(entries[0]) :][: len(entries)]:
-        raise LabelError("a blank line among the names makes their numbers ambiguous; remove it")
-    names = entries[1:] if entries[0] == IGNORE_LABEL else entries  # which labelme counts as -1
-    return _legend_of(file, [{"name": name} for name in names])
-
-
-def _legend_of(file: str, entries: Sequence[Mapping[str, str]]) -> Legend:
+def _legend(file: str, rows: Sequence[ClassRow]) -> Legend:
     legend = Legend(file)
-    names = [class_name(entry["name"]) for entry in entries]
-    starts_with_background = bool(names and (_BACKGROUND.fullmatch(names[0]) or _VOID.fullmatch(names[0])))
-    for position, (name, entry) in enumerate(zip(names, entries, strict=True), 0 if starts_with_background else 1):
-        number = int(entry.get("number") or position)
-        colour = int(entry["hex"], 16) if "hex" in entry else None
-        if "r" in entry:
-            colour = int(entry["r"]) << 16 | int(entry["g"]) << 8 | int(entry["b"])
+    starts_with_background = bool(rows) and (_says(_BACKGROUND, rows[0].name) or _says(_VOID, rows[0].name))
+    for position, (name, written_number, colour) in enumerate(rows, 0 if starts_with_background else 1):
+        number = position if written_number is None else written_number
         if number in legend.by_number or colour in legend.by_colour:
             raise LabelError(f"{name} has the value of an earlier line")
-        is_void, is_zero = _VOID.fullmatch(name), 0 in (number, colour)
-        is_background = _BACKGROUND.fullmatch(name) and None not in legend.by_number.values()
-        meaning = None if is_background or (is_void and is_zero) else IGNORE_LABEL if is_void else name
+        meaning: str | None = name
+        if _says(_VOID, name):
+            meaning = None if 0 in (number, colour) else IGNORE_LABEL
+        elif _says(_BACKGROUND, name) and None not in legend.by_number.values():
+            meaning = None
         legend.by_number[number] = meaning
         if colour is not None:
             legend.by_colour[colour] = meaning
-    legend.may_start_at_0 = not starts_with_background and all(entry.keys() == {"name"} for entry in entries)
+    has_bare_names = all(row.number is None and row.colour is None for row in rows)
+    legend.may_start_at_0 = has_bare_names and not starts_with_background
     return legend
+
+
+def _says(word: re.Pattern[str], name: str) -> bool:
+    """Whatever the letters' case and width, and the punctuation around them."""
+    return bool(word.fullmatch(unicodedata.normalize("NFKC", name).casefold().strip(punctuation)))
 
 
 def name_values(values_of_masks: Sequence[Collection[Value]], legend: Legend) -> dict[Value, str | None]:
@@ -169,7 +126,7 @@ def _numbers(values: Collection[Value]) -> dict[Value, int]:
     """The number of each value, so that grey, palette and RGB masks of one set agree. Some colours have none."""
     palette = {value.colour: value.number for value in values if value.colour is not None and value.number is not None}
     pairs = [value for value in values if None not in value]
-    # A program that shrinks files gives each a palette of its own, and then only the colours mean anything.
+    # A program that shrinks files gives each a different palette, and then only the colours mean anything.
     is_one_palette = len({value.number for value in pairs}) == len(pairs) and not palette.get(0)
     palette = palette if is_one_palette else {}
     colours = {value.colour for value in values if value.colour is not None} - palette.keys()

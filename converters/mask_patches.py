@@ -71,7 +71,7 @@ class Mask:
         return Value(None, code) if self._is_colour else Value(code, None)
 
     def regions(self, *, with_zero: bool = False, outside: Flags | None = None) -> list[Region]:
-        """Of all values but 0, unless that is asked for or has a colour; `outside` marks pixels to leave out."""
+        """Of all values but 0, unless that is asked for or has a colour; the pixels that are `outside` are left out."""
         codes = self.codes if outside is None else np.where(outside, np.int64(-1), self.codes)
         skipped = [-1] if with_zero or self.value_of(0).colour else [-1, 0]
         return [Region(self.value_of(crop.code), crop.outline()) for crop in _crops(codes, skipped)]

@@ -128,6 +128,9 @@ def _add(intake: Intake, traced: list[_Traced], legend: Legend, splits: Mapping[
                 raise
     if any(names.values()) and not legend.file:
         intake.notes.append("No file names the classes, so they are named by value. See `mdata classes rename`.")
+    if legend.has_class_at_zero:
+        zero = legend.by_colour.get(0) or legend.by_number[0]
+        intake.notes.append(f"The masks' 0 is the class {zero}. If that is the background, see `mdata classes drop`.")
     return legend.classes or [name for name in names.values() if name and name != IGNORE_LABEL]
 
 

@@ -30,8 +30,8 @@ def read_predictions(path: Path, dataset: Dataset) -> dict[str, Objects]:
     """By sample id, for the images that the file speaks of. One bad entry refuses all: a part would score wrongly."""
     if not path.exists():
         raise MdataError(f"{path} does not exist.")
-    found = _read_coco(path, dataset) if path.suffix.lower() == ".json" else _read_yolo(path.resolve(), dataset)
-    return {id_: _objects(shapes) for id_, shapes in found.items()}
+    predictions = _read_coco(path, dataset) if path.suffix.lower() == ".json" else _read_yolo(path.resolve(), dataset)
+    return {id_: _objects(shapes) for id_, shapes in predictions.items()}
 
 
 def _objects(shapes: list[Shape]) -> Objects:
@@ -171,9 +171,9 @@ def _matches(reading: Mapping[str, list[Shape]], dataset: Dataset) -> int:
     count = 0
     for sample_id, shapes in reading.items():
         if truth := dataset.by_id[sample_id].objects:
-            surest = Objects.of(sorted(shapes, key=lambda shape: -(shape.score or 0))[: min(len(truth), 300)])
-            same_class = np.array(surest.labels)[:, None] == np.array(truth.labels)
-            overlapping = box_ious(surest.boxes_xyxy, truth.boxes_xyxy) >= _MATCH_IOU
+            most_confident = Objects.of(sorted(shapes, key=lambda shape: -(shape.score or 0))[: min(len(truth), 300)])
+            same_class = np.array(most_confident.labels)[:, None] == np.array(truth.labels)
+            overlapping = box_ious(most_confident.boxes_xyxy, truth.boxes_xyxy) >= _MATCH_IOU
             count += int((same_class & overlapping).any(axis=0).sum())
     return count
 
@@ -184,20 +184,20 @@ def _read_yolo(path: Path, dataset: Dataset) -> Mapping[str, list[Shape]]:
         raise MdataError(f"{path} is neither a COCO results .json nor a folder of YOLO .txt files.")
     class_file = next(filter(is_class_file, files), None)
     classes = read_class_file(Path(class_file), DEFAULT_ENCODING) if class_file else dict(enumerate(dataset.classes))
-    found, stems = {}, _Stems(dataset)
+    predictions, stems = {}, _Stems(dataset)
     for file in files:
         try:
             if not is_class_file(file):
                 sample = stems.find(file)
-                if sample.id in found:
+                if sample.id in predictions:
                     raise LabelError("another file in the folder is for the same image")
                 labels = yolo.read_rows(
                     read_text(file, DEFAULT_ENCODING), classes, sample.width, sample.height, scored=True
                 )
-                found[sample.id] = list(map(_scored, labels.shapes))
+                predictions[sample.id] = list(map(_scored, labels.shapes))
         except LabelError as error:
             raise error.fatal(file, "Nothing was scored") from error
-    return found
+    return predictions
 
 
 def _scored(shape: Shape) -> Shape:

@@ -33,19 +33,19 @@ _READ_TAGS = ("name", "difficult", "type")
 def read(folder: Folder, options: ReadOptions) -> Reading:
     intake = Intake(folder, options)
     splits = intake.image_sets("Main")
-    found = False
+    has_label_files = False
     for file in options.reporter.track(folder.with_suffix(".xml"), "Reading VOC"):
         with intake.reading(file):
             root = read_xml(file, options.encoding)
             if root.tag != "annotation":
                 intake.notes.append(f"{folder.name_of(file)} is not a VOC file and was passed over.")
                 continue
-            found = True
+            has_label_files = True
             image = folder.image_of(file, (root.findtext("filename") or "").strip())
             if image is None:
                 raise LabelError("no image of its name is beside it, nor in a folder nearby")
             intake.add(file, image, _labels(root), tags=splits.get(stem_of(file), ()))
-    if found:
+    if has_label_files:
         intake.add_remaining(splits=splits)
     return intake.finish()
 

@@ -55,10 +55,10 @@ def read_descriptions(folder: Folder, encoding: str, notes: list[str]) -> list[D
             descriptions.append(_describe(file, folder, encoding, notes))
         except LabelError as error:
             errors.append(error.fatal(file, _NO_CLASSES))
-    found = [description for description in descriptions if description]
-    if errors and not found:
+    readable = [description for description in descriptions if description]
+    if errors and not readable:
         raise errors[0]
-    for parent in () if found else Path(folder.root).parents[:2]:
+    for parent in () if readable else Path(folder.root).parents[:2]:
         for file in sorted(parent.glob("data*.y*ml")):
             try:
                 above = _describe(file, folder, encoding, [])
@@ -72,7 +72,7 @@ def read_descriptions(folder: Folder, encoding: str, notes: list[str]) -> list[D
             }
             if above and listed:
                 return [replace(above, splits={} if folder.is_file else listed)]
-    return found
+    return readable
 
 
 def read_class_file(file: Path, encoding: str) -> dict[int, str]:

@@ -73,6 +73,10 @@ def test_black_and_white_masks_have_one_class(tmp_path):
         ("labelmap.txt", "# label:color_rgb:parts:actions\nbackground:0,0,0::\ngangue:0,128,0::\ncoal:128,0,0::"),
         ("_classes.csv", "Pixel Value, Class\n0, background\n1, coal\n2, gangue"),
         ("class_dict.csv", 'name;r;g;b\n"coal";128;0;0\n"gangue";0;128;0'),
+        ("class_dict.csv", "Masks of the belt\n\nb,g,r,name,note\n0,0,128,coal,dull\n,,,,\n0,128.0,0,gangue"),
+        ("_classes.csv", "Class,Pixel Value,Checked\nBackground.,0,yes\ncoal,1,yes\ngangue,2,no"),
+        ("classes.csv", 'class,name,color\n1,coal,#800000\n2,gangue,"(0, 128, 0)"'),
+        ("classes.txt", "像素值\t类别\n0\t背景\n1\tcoal\n2\tgangue"),
         ("label_colors.txt", "128 0 0\tcoal\n0 128 0\tgangue\n0 0 0\tVoid"),
         ("id2label.json", '{"0": "background", "1": "coal", "2": "gangue"}'),
     ],
@@ -82,11 +86,25 @@ def test_class_files(tmp_path, name, text):
     assert labels(tmp_path) == labels(tmp_path / "masks") == [["coal", "gangue"], ["gangue"]]
 
 
+def test_a_name_may_start_with_a_number(tmp_path):
+    write_text(write_set(tmp_path, [VOC[bands(1, 2)]]) / "classes.txt", "50 mm coal 128 0 0\ngangue 0 128 0")
+    assert labels(tmp_path) == [["50 mm coal", "gangue"]]
+
+
 @pytest.mark.parametrize(
-    ("text", "cause"), [("belt\ncoal\ngangue", "may be the masks' 0 or their 1"), ("1 coal\ngangue", "not all alike")]
+    ("name", "text", "cause"),
+    [
+        ("classes.txt", "belt\ncoal\ngangue", "may be the masks' 0 or their 1"),
+        ("classes.txt", "1 coal\ngangue", "not all alike"),
+        ("classes.csv", "1,coal,yes\n2,gangue,no", "not all alike"),
+        ("classes.csv", "name,r,g,b\ncoal,about 128,0,0\ngangue,0,128,0", "coal has 'about 128'"),
+        ("classes.csv", "name,r,g,b\ncoal,128,0,0\ngangue,0,300,0", "from 0 to 255"),
+        ("classes.csv", "id,value,name\n0,1,coal\n1,2,gangue", "both `id` and `value`"),
+        ("id2label.json", '{"1": null, "2": "gangue"}', "expected names with their values"),
+    ],
 )
-def test_a_doubtful_class_file_stops_the_import(tmp_path, text, cause):
-    write_text(write_set(tmp_path, [bands(1, 2)]) / "classes.txt", text)
+def test_a_doubtful_class_file_stops_the_import(tmp_path, name, text, cause):
+    write_text(write_set(tmp_path, [bands(1, 2)]) / name, text)
     with pytest.raises(MdataError, match=cause):
         read("masks", tmp_path)
 

@@ -22,7 +22,7 @@ def imported(folder, box_of):
         "annotations": [{"image_id": 13 - stem, "category_id": 2, "bbox": box_of(stem)} for stem in stems],
     }
     write_text(folder / "set.json", json.dumps(content))
-    return Dataset(tuple(numbered(read("coco", folder))), {"rock": 1, "nut": 2})
+    return Dataset(classes={"rock": 1, "nut": 2}).updated(numbered(read("coco", folder)))
 
 
 def results_file(folder, dataset, id_of, category_id, box_of):

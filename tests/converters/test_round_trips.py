@@ -23,7 +23,7 @@ CLASSES = {name: n for n, name in enumerate(["rock", "锚杆", "no", "010", 'a "
 
 @st.composite
 def objects(draw):
-    """Each in a column of its own, so that none is another's duplicate."""
+    """Each in a different column, so that none is another's duplicate."""
     shapes = []
     for column in range(draw(st.integers(0, 4))):
         rng = np.random.default_rng(draw(st.integers(0, 10_000)))
