@@ -11,7 +11,7 @@ import numpy as np
 
 from mdata.augment.effects import EFFECTS, apply_effects, random_stream
 from mdata.augment.geometry import Placement
-from mdata.augment.recipe import Recipe
+from mdata.augment.recipe import Range, Recipe
 from mdata.augment.visibility import hidden
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
@@ -21,7 +21,7 @@ from mdata.core.images import ImageError, Pixels, encode_image, load_image, save
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
-from mdata.core.sample import Lineage, Sample, checked_header, is_intact
+from mdata.core.sample import Lineage, Sample, checked_pixels, is_intact
 
 TAG = "augmented"
 _FORMAT = 1  # of a copy's parameters
@@ -32,18 +32,27 @@ def plan_copy(source: Sample, recipe: Recipe, seed: int, index: int, folder: Pat
     """A copy with all its random choices made, but neither pixels nor labels yet."""
     id_ = stable_id(source.id, source.width, source.height, sorted(recipe.items()), seed, index)
     copy_seed = int(id_[:13], 16)
-    severities = {
-        name: round(random_stream(copy_seed, f"{name} severity").uniform(*ends), 4) for name, ends in recipe.items()
-    }
+    severities = {name: _draw_severity(name, ends, copy_seed) for name, ends in recipe.items()}
     targets = (source.objects or NO_OBJECTS).targets
     bare_boxes = targets.boxes_xyxy[np.array([not outline for outline in targets.outlines], dtype=bool)]
-    placed = Placement.draw(source.width, source.height, severities, bare_boxes, random_stream(copy_seed, "geometry"))
-    geometry = {"turn_deg": placed.turn_deg, "mirror": placed.mirror, "flip": placed.flip}
-    parameters = {"format": _FORMAT, "seed": copy_seed, "severities": severities, "geometry": geometry}
-    parameters["plan"] = {"recipe": {name: list(ends) for name, ends in recipe.items()}, "seed": seed, "index": index}
+    rng = random_stream(copy_seed, "geometry")
+    placement = Placement.draw(source.width, source.height, severities, bare_boxes, rng)
+    parameters = {
+        "format": _FORMAT,
+        "seed": copy_seed,
+        "severities": severities,
+        "geometry": {"turn_deg": placement.turn_deg, "mirror": placement.mirror, "flip": placement.flip},
+        "plan": {"recipe": {name: list(ends) for name, ends in recipe.items()}, "seed": seed, "index": index},
+    }
     name = f"{source.name.rpartition('.')[0]}_aug{id_[:8]}.jpg"
-    path = folder / id_[:2] / f"{id_}-{source.content[:8]}.jpg"
-    return Sample(path, name, *placed.size, tags=(TAG,), id=id_, lineage=Lineage(source.id, parameters))
+    path = folder / f"{id_[:2]}/{id_}-{source.content[:8]}.jpg"
+    return Sample(path, name, *placement.size, tags=(TAG,), id=id_, lineage=Lineage(source.id, parameters))
+
+
+def _draw_severity(effect: str, ends: Range, seed: int) -> float:
+    low, high = ends
+    severity = float(low) if low == high else random_stream(seed, f"{effect} severity").uniform(low, high)
+    return round(severity, 4)
 
 
 def plan_again(copy: Sample, source: Sample, folder: Path) -> Sample:
@@ -72,7 +81,7 @@ def make_copies(
         source = dataset.source_of(copy)
         if copy.path.exists():
             return relabel(copy, source)
-        made, pixels = render(copy, source, _source_pixels(source))
+        made, pixels = render(copy, source, checked_pixels(source))
         save_image(copy.path, pixels)
         return made
 
@@ -92,10 +101,10 @@ def relabel(copy: Sample, source: Sample) -> Sample:
     """The copy with labels that follow the source's present ones."""
     if source.objects and not EFFECTS.keys().isdisjoint(_parameters(copy)["severities"]):
         with suppress(ImageError):  # labels must follow even while images are away; nothing is then judged hidden
-            clean = _placement(copy, source).pixels(_source_pixels(source))
+            clean = _placement(copy, source).pixels(checked_pixels(source))
             if copy.path.exists():
                 return _labelled(copy, source, clean, load_image(copy.path))
-            return render(copy, source, _source_pixels(source))[0]
+            return render(copy, source, checked_pixels(source))[0]
     return _labelled(copy, source, None, None)
 
 
@@ -107,7 +116,7 @@ def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporte
 
     def size(copy: Sample) -> int:
         source = dataset.source_of(copy)
-        return len(encode_image(render(copy, source, _source_pixels(source))[1], ".jpg"))
+        return len(encode_image(render(copy, source, checked_pixels(source))[1], ".jpg"))
 
     tried = missing[:: max(25, len(missing) // 8)]
     bytes_per_pixel = sum(map_threads(size, tried)) / sum(copy.width * copy.height for copy in tried)
@@ -122,11 +131,6 @@ def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporte
     reporter.say(f"{need} ({free / 1e9:,.1f} GB free).")
 
 
-def _source_pixels(source: Sample) -> Pixels:
-    checked_header(source)
-    return load_image(source.path)
-
-
 def _parameters(copy: Sample) -> Mapping[str, Any]:
     assert copy.lineage is not None
     check_format(copy.lineage.parameters.get("format"), _FORMAT, f"The copy {copy.name}")
@@ -138,15 +142,12 @@ def _placement(copy: Sample, source: Sample) -> Placement:
 
 
 def _labelled(copy: Sample, source: Sample, clean: Pixels | None, degraded: Pixels | None) -> Sample:
+    """`clean` and `degraded` are the copy's pixels before and after the effects, where they are to be compared."""
     placement = _placement(copy, source)
     objects = source.objects and placement.objects(source.objects)
-    if (
-        objects
-        and clean is not None
-        and degraded is not None
-        and degraded is not clean
-        and degraded.shape == clean.shape
-    ):
-        objects = objects.ignoring(hidden(clean, degraded, objects.boxes_xyxy))
+    if objects and clean is not None and degraded is not None:
+        is_comparable = degraded is not clean and degraded.shape == clean.shape
+        if is_comparable and (is_hidden := hidden(clean, degraded, objects.boxes_xyxy)).any():
+            objects = objects.ignoring(is_hidden)
     lineage = Lineage(source.id, _parameters(copy))
     return replace(copy, objects=objects, marks=placement.marks(source.marks), lineage=lineage)

@@ -62,7 +62,7 @@ class Exposure:
         return self.coarse_scene * self.gain + self.veil
 
     def through(self, transmission: Field | float, added: Field | float = 0.0) -> "Exposure":
-        """After a layer that lets through a share of the light and adds some of its own."""
+        """After a layer that lets through a share of the light and adds some more."""
         if isinstance(transmission, np.ndarray):
             transmission = in_colour(transmission)
         return replace(self, gain=self.gain * transmission, veil=self.veil * transmission + added)

@@ -47,8 +47,10 @@ def discs(
 ) -> Field:
     """Out-of-focus spots from 0 to 1, mostly small and faint."""
     canvas = np.zeros(shape, np.uint8)
-    for x, y, size, strength in rng.random((count, 4)).tolist():
-        radius = radii[0] * (radii[1] / radii[0]) ** (size * size) * max(shape)
-        centre = round(16 * x * shape[1]), round(16 * y * shape[0])
-        cv2.circle(canvas, centre, round(16 * radius), 50 + 205 * strength**2, -1, cv2.LINE_AA, shift=4)
+    (rows, columns), (smallest, largest) = shape, radii
+    xs, ys, sizes, strengths = rng.random((count, 4)).T
+    radii_cells = smallest * (largest / smallest) ** (sizes * sizes) * max(shape)
+    sixteenths = np.rint(16 * np.array([xs * columns, ys * rows, radii_cells])).astype(int)
+    for x, y, radius, level in zip(*sixteenths.tolist(), (50 + 205 * strengths**2).tolist(), strict=True):
+        cv2.circle(canvas, (x, y), radius, level, -1, cv2.LINE_AA, shift=4)
     return spread(canvas.astype(np.float32) / 255, blur)

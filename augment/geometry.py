@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -73,14 +73,16 @@ class Placement:
         """Outlines are turned and clipped as polygons, and their boxes taken anew."""
         outlines = split_outlines(self.points(objects.points()), objects.ring_lengths())
         boxes = self.boxes(objects.boxes_xyxy)
-        loose = box_areas(boxes) > (1 + 2 * MAX_BOX_GROWTH) * box_areas(objects.boxes_xyxy)
         clipped = boxes.clip(0, self.size * 2)
+        if not self.turn_deg % 90 and (clipped == boxes).all() and (box_areas(boxes) > MIN_AREA_PX2).all():
+            return replace(objects, boxes_xyxy=boxes, outlines=outlines, ids=("",) * len(objects))  # nothing is cut
+        is_loose = box_areas(boxes) > (1 + 2 * MAX_BOX_GROWTH) * box_areas(objects.boxes_xyxy)
         shapes, rows = [], []
         for row, shape in enumerate(objects):
             inside = (clipped[row] == boxes[row]).all()
             outline = outlines[row] if inside else clip_outline(outlines[row], *self.size)
             if outline or (not shape.outline and box_areas(clipped[row : row + 1])[0] > MIN_AREA_PX2):
-                ignore = shape.ignore or (not outline and loose[row])
+                ignore = shape.ignore or (not outline and is_loose[row])
                 shapes.append(shape._replace(box_xyxy=clipped[row], outline=outline, ignore=ignore, id=""))
                 rows.append(row)
         placed = Objects.of(shapes)

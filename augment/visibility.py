@@ -10,7 +10,8 @@ _CELLS = 12  # an object and its surroundings are judged on a grid of this many 
 _SAMPLES = 4  # pixels a side that are averaged into a cell, as an eye averages noise away
 _MARGIN = 0.2
 _MIN_LEVELS = 1.5  # contrast, in grey levels, below which JPEG leaves nothing
-_MIN_LIKENESS = 0.3  # correlation with the clean picture, below which noise or dirt has taken over
+_FLAT_LEVELS = 0.5  # with less contrast, there was nothing to see in the clean picture either
+_MIN_CORRELATION = 0.3  # with the clean picture, below which noise or dirt has taken over
 
 
 def hidden(clean: Pixels, degraded: Pixels, boxes_xyxy: Floats) -> Flags:
@@ -20,20 +21,20 @@ def hidden(clean: Pixels, degraded: Pixels, boxes_xyxy: Floats) -> Flags:
     """
     if not len(boxes_xyxy):
         return np.zeros(0, dtype=bool)
-    before, after = (_cells(image, boxes_xyxy) for image in (clean, degraded))
-    contrast = np.sqrt(np.square(before).mean(axis=1)) + 1e-3
-    remaining = (before * after).mean(axis=1) / contrast
-    likeness = remaining / (np.sqrt(np.square(after).mean(axis=1)) + 1e-3)
-    return (remaining < contrast / 2) & ((remaining < _MIN_LEVELS) | (likeness < _MIN_LIKENESS)) & (contrast > 0.5)
+    cells = np.array([_cells(image, box) for image in (clean, degraded) for box in boxes_xyxy.tolist()])
+    before, after = pairs = cells.reshape(2, len(boxes_xyxy), -1)
+    clean_contrast, degraded_contrast = np.sqrt(np.einsum("ibc,ibc->ib", pairs, pairs) / pairs.shape[2]) + 1e-3
+    remaining = np.einsum("bc,bc->b", before, after) / pairs.shape[2] / clean_contrast  # in grey levels
+    is_halved = (remaining < clean_contrast / 2) & (clean_contrast > _FLAT_LEVELS)
+    is_lost = (remaining < _MIN_LEVELS) | (remaining / degraded_contrast < _MIN_CORRELATION)
+    return np.asarray(is_halved & is_lost)
 
 
-def _cells(image: Pixels, boxes_xyxy: Floats) -> Floats:
-    """(boxes, cells * cells * 3), less each box's mean colour."""
-    side = _CELLS * _SAMPLES
-    grids = np.empty((len(boxes_xyxy), _CELLS, _CELLS, 3))
-    for grid, (x0, y0, x1, y1) in zip(grids, boxes_xyxy.tolist(), strict=True):
-        across, down = _MARGIN * (x1 - x0) + 1, _MARGIN * (y1 - y0) + 1
-        crop = image[max(0, int(y0 - down)) : int(y1 + down) + 1, max(0, int(x0 - across)) : int(x1 + across) + 1]
-        sampled = cv2.resize(crop, (side, side), interpolation=cv2.INTER_NEAREST).astype(np.float32)
-        grid[:] = cv2.resize(sampled, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
-    return (grids - grids.mean(axis=(1, 2), keepdims=True)).reshape(len(grids), -1)
+def _cells(image: Pixels, box_xyxy: list[float]) -> Floats:
+    """(cells, cells, 3), less the mean colour."""
+    x0, y0, x1, y1 = box_xyxy
+    across, down = _MARGIN * (x1 - x0) + 1, _MARGIN * (y1 - y0) + 1
+    crop = image[max(0, int(y0 - down)) : int(y1 + down) + 1, max(0, int(x0 - across)) : int(x1 + across) + 1]
+    sampled = cv2.resize(crop, (_CELLS * _SAMPLES,) * 2, interpolation=cv2.INTER_NEAREST).astype(np.float32)
+    grid = cv2.resize(sampled, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
+    return np.asarray(grid - np.array(cv2.mean(grid)[:3]), dtype=float)

@@ -15,7 +15,7 @@ from mdata.core.objects import Objects
 COLOURS = ("#00e5ff", "#ffea00", "#ff4081", "#76ff03", "#ff9100", "#b388ff", "#1de9b6", "#ff8a80")
 GREY = "#9e9e9e"
 
-# Pillow's own font has no Chinese. These come with Windows, macOS and most Linux desktops.
+# Pillow's default font has no Chinese. These come with Windows, macOS and most Linux desktops.
 _CHINESE_FONTS = ("msyh.ttc", "Hiragino Sans GB.ttc", "NotoSansCJK-Regular.ttc")
 
 

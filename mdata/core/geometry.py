@@ -93,10 +93,10 @@ def areas_px2(objects: Objects) -> Floats:
     """Each object's area: its outline's, or else its box's."""
     areas = box_areas(objects.boxes_xyxy)
     if any(objects.outlines):
-        owners = [row for row, outline in enumerate(objects.outlines) for _ in outline]
+        rows = [row for row, outline in enumerate(objects.outlines) for _ in outline]
         lengths = [len(ring) for outline in objects.outlines for ring in outline]
-        areas[owners] = 0
-        np.add.at(areas, owners, ring_areas(objects.points(), lengths))
+        areas[rows] = 0
+        np.add.at(areas, rows, ring_areas(objects.points(), lengths))
     return areas
 
 

@@ -82,7 +82,7 @@ class Header(NamedTuple):
     height: int
     orientation: int  # EXIF; 1 when the stored pixels are upright
     suffix: str  # of the format that the file really has
-    content: str = ""  # see `content_id`; only `read_header` works it out
+    content: str = ""  # see `content_id`; only `read_header` and `load_with_content` work it out
 
     def upright_points(self, stored_xy: Floats) -> Floats:
         """Where points given on the stored pixels lie on the upright image."""
@@ -94,18 +94,21 @@ class Header(NamedTuple):
 def read_header(path: Path | str, data: bytes | None = None) -> Header:
     """The header of the file, or of `data` in its place. A file that was cut off is an error."""
     with _opened(path, data) as (file, image):
-        header = _header(image)
-        scan_start = file.tell()  # of a JPEG, since Pillow reads just the segments before it
-        file.seek(-8, os.SEEK_END)
-        ends_well = header.suffix in _ENDINGS and file.read().endswith(_ENDINGS[header.suffix])
-        if header.suffix == ".jpg":
-            picture = jpeg_picture(file, scan_start, has_trailer=not ends_well or image.format == "MPO")
-        else:
-            picture = png_picture(file) if header.suffix == ".png" else decoded_picture(image.tobytes())
-        if not ends_well:
-            image.draft(None, (1, 1))  # cameras append data of their own, so only decoding can tell
-            image.load()
-        return header._replace(content=content_id(header[:3], picture))
+        return _with_content(_header(image), file, image, scan_start=file.tell())
+
+
+def _with_content(header: Header, file: BinaryIO, image: Image.Image, scan_start: int) -> Header:
+    """`scan_start` is where Pillow left the file on opening it: of a JPEG, it reads just what precedes the scan."""
+    file.seek(-8, os.SEEK_END)
+    ends_well = header.suffix in _ENDINGS and file.read().endswith(_ENDINGS[header.suffix])
+    if header.suffix == ".jpg":
+        picture = jpeg_picture(file, scan_start, has_trailer=not ends_well or image.format == "MPO")
+    else:
+        picture = png_picture(file) if header.suffix == ".png" else decoded_picture(image.tobytes())
+    if not ends_well:
+        image.draft(None, (1, 1))  # cameras append data behind the picture, so only decoding can tell
+        image.load()
+    return header._replace(content=content_id(header[:3], picture))
 
 
 def taken_at(path: Path) -> str | None:
@@ -125,12 +128,24 @@ def load_with_header(path: Path, longest_side: int | None = None, data: bytes | 
     with _opened(path, data) as (file, image):
         header = _header(image)
         shrink = max(1, max(image.size) / longest_side) if longest_side else 1
-        if header.suffix == ".jpg" and image.mode != "CMYK":
-            file.seek(0)
-            pixels = _decode_jpeg(file.read(), shrink)
-        else:
-            pixels = _to_rgb(file, image)
-    return _resized(_upright(pixels, header), header.width / shrink, header.height / shrink), header
+        return _decoded(header, file, image, shrink), header
+
+
+def load_with_content(path: Path) -> tuple[Pixels, Header]:
+    """`load_image` and `read_header` in one. On a small image, opening it costs more than decoding it."""
+    with _opened(path) as (file, image):
+        header, scan_start = _header(image), file.tell()
+        pixels = _decoded(header, file, image, shrink=1)
+        return pixels, _with_content(header, file, image, scan_start)
+
+
+def _decoded(header: Header, file: BinaryIO, image: Image.Image, shrink: float) -> Pixels:
+    if header.suffix == ".jpg" and image.mode != "CMYK":
+        file.seek(0)
+        pixels = _decode_jpeg(file.read(), shrink)
+    else:
+        pixels = _to_rgb(file, image)
+    return _resized(_upright(pixels, header), header.width / shrink, header.height / shrink)
 
 
 def load_values(path: Path) -> tuple[NDArray, Pixels | None]:

@@ -130,7 +130,7 @@ class Objects:
         return self[~self.ignore] if np.count_nonzero(self.ignore) else self
 
     def ignoring(self, which: Flags) -> "Objects":
-        """With the objects that `which` marks turned into ignore regions."""
+        """With the objects for which `which` is true turned into ignore regions."""
         return replace(self, ignore=self.ignore | which)
 
     def points(self) -> Floats:

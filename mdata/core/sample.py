@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mdata.core.ids import stable_id
-from mdata.core.images import Header, ImageError, read_header
+from mdata.core.images import Header, ImageError, Pixels, load_with_content, read_header
 from mdata.core.objects import NO_ATTRIBUTES, Floats, Objects, to_steps
 
 SPLITS = ("train", "val", "test")
@@ -119,7 +119,17 @@ class Sample:
 
 def checked_header(sample: Sample) -> Header:
     """The header of the sample's file, which must still hold the picture that was imported and labelled."""
-    header = read_header(sample.path)
+    return _checked(sample, read_header(sample.path))
+
+
+def checked_pixels(sample: Sample) -> Pixels:
+    """The pixels of the sample's file, under the same condition."""
+    pixels, header = load_with_content(sample.path)
+    _checked(sample, header)
+    return pixels
+
+
+def _checked(sample: Sample, header: Header) -> Header:
     if (header.width, header.height) != (sample.width, sample.height):
         sizes = f"{header.width}x{header.height} now, and was {sample.width}x{sample.height}"
         raise ImageError(sample.path, f"the image is {sizes}; import its folder again")

@@ -27,9 +27,9 @@ class _Ground:
 
     heights: NDArray[np.float32]
     colours: NDArray[np.float32]
-    owners: NDArray[np.int32]  # which labelled body shows at each pixel; 0 for fines
+    instances: NDArray[np.int32]  # which labelled body shows at each pixel; 0 for fines
 
-    def put(self, x: float, y: float, relief: NDArray[np.float32], base: float, colour: NDArray, owner: int) -> None:
+    def put(self, x: float, y: float, relief: NDArray[np.float32], base: float, colour: NDArray, instance: int) -> None:
         """Sink a body into the ground. `relief` is square, and below zero outside the body."""
         left, top = round(x) - len(relief) // 2, round(y) - len(relief) // 2
         window = np.s_[max(top, 0) : top + len(relief), max(left, 0) : left + len(relief)]
@@ -38,7 +38,7 @@ class _Ground:
         shows = (relief > 0) & (base + relief > self.heights[window])
         self.heights[window][shows] = base + relief[shows]
         self.colours[window][shows] = colour
-        self.owners[window][shows] = owner
+        self.instances[window][shows] = instance
 
 
 def draw_pile(rng: np.random.Generator, width: int = 320, height: int = 240) -> tuple[Pixels, Objects]:
@@ -68,10 +68,10 @@ def draw_pile(rng: np.random.Generator, width: int = 320, height: int = 240) -> 
             ):
                 bodies.append(("rock", x, y, diameter_mm))
                 break
-    for owner, (label, x, y, diameter_mm) in enumerate(bodies, 1):
+    for instance, (label, x, y, diameter_mm) in enumerate(bodies, 1):
         radius = radius_px(diameter_mm, y)
         if label == "marker":
-            ground.put(x, y, _ball(radius), 0.06 * width, np.array([0.85, 0.1, 0.08]), owner)
+            ground.put(x, y, _ball(radius), 0.06 * width, np.array([0.85, 0.1, 0.08]), instance)
         else:
             ground.put(
                 x,
@@ -79,7 +79,7 @@ def draw_pile(rng: np.random.Generator, width: int = 320, height: int = 240) -> 
                 _rock(radius, rng),
                 0.012 * width,
                 stone * rng.uniform(0.85, 1.25) * rng.uniform(0.97, 1.03, 3),
-                owner,
+                instance,
             )
     return _photograph(ground, rng), _labels(ground, bodies)
 
@@ -109,7 +109,7 @@ def _rock(radius: float, rng: np.random.Generator) -> NDArray[np.float32]:
 
 def _photograph(ground: _Ground, rng: np.random.Generator) -> Pixels:
     rows, columns = shape = ground.heights.shape[0], ground.heights.shape[1]
-    rough = ~np.isin(ground.owners, (1, 2))
+    rough = ~np.isin(ground.instances, (1, 2))
     surface = cv2.GaussianBlur(ground.heights, (0, 0), 0.6) + rough * 0.0011 * columns * clouds(shape, rng, 30, 4)
     down, across = np.gradient(surface)
     bearing = rng.uniform(0, 2 * math.pi)
@@ -128,8 +128,8 @@ def _photograph(ground: _Ground, rng: np.random.Generator) -> Pixels:
 
 def _labels(ground: _Ground, bodies: list[tuple[str, float, float, float]]) -> Objects:
     shapes = []
-    for owner, (label, _, _, diameter_mm) in enumerate(bodies, 1):
-        visible = (ground.owners == owner).astype(np.uint8)
+    for instance, (label, _, _, diameter_mm) in enumerate(bodies, 1):
+        visible = (ground.instances == instance).astype(np.uint8)
         x, y, width, height = cv2.boundingRect(visible)
         if min(width, height) >= 4:
             field = cv2.resize(

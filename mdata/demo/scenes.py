@@ -92,7 +92,7 @@ def _scatter(canvas: Canvas, count: int, colour: tuple[float, ...], rows: tuple[
 
 
 def _places(rng: np.random.Generator, count: int) -> list[Floats]:
-    """At most three, each in its own third of the picture."""
+    """At most three, each in a different third of the picture."""
     thirds = rng.permutation(3)[:count]
     return [
         np.array([(third + rng.uniform(0.25, 0.75)) * WIDTH / 3, rng.uniform(0.2, 0.8) * HEIGHT]) for third in thirds

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from making import exif, texture, write_image
-from mdata.core.images import ImageError, load_image, read_header
+from mdata.core.images import ImageError, load_image, load_with_content, read_header
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif", ".avif"])
@@ -103,3 +103,13 @@ def test_an_image_is_known_by_its_picture_and_not_by_its_metadata(tmp_path, suff
     with_trailer.write_bytes(plain.read_bytes() + b"from the camera")
     assert len({read_header(path).content for path in (plain, described, with_trailer)}) == 1
     assert read_header(write_image(tmp_path / f"retouched{suffix}", retouched)).content != read_header(plain).content
+
+
+@pytest.mark.parametrize(("suffix", "mode"), [(".jpg", "RGB"), (".jpg", "CMYK"), (".png", "P"), (".tif", "L")])
+@pytest.mark.parametrize("trailer", [b"", b"from the camera"])
+def test_pixels_and_content_in_one_read_are_those_of_two(tmp_path, suffix, mode, trailer):
+    path = tmp_path / f"a{suffix}"
+    Image.fromarray(texture(0)).convert(mode).save(path, exif=exif(6))
+    path.write_bytes(path.read_bytes() + trailer)
+    pixels, header = load_with_content(path)
+    assert header == read_header(path) and np.array_equal(pixels, load_image(path))
