@@ -75,7 +75,10 @@ def test_images_just_within_the_limits_are_audited_and_scored_within_a_memory_ca
         for arguments in (["audit"], ["evaluate", "--predictions", tmp_path / "results.json"])
     )
     assert audited.returncode == scored.returncode == 0, audited.stderr + scored.stderr
-    assert {finding["kind"] for finding in json.loads(audited.stdout)["findings"]} == {"duplicates", "rare classes"}
+    assert {finding["kind"] for finding in json.loads(audited.stdout)["findings"]} == {
+        "re-encoded copies",
+        "rare classes",
+    }
     assert json.loads(scored.stdout)["mask"]["ap"] == pytest.approx(51 / 101)
 
 

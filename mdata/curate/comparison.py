@@ -1,10 +1,10 @@
 """Lays one image over another and measures what is left unexplained.
 
-Likeness overall cannot tell a copy from the same belt with another nut on it. The most different spot can, and so
+Overall similarity cannot tell a copy from the same belt with another nut on it. The most different spot can, and so
 can the places where the labelled objects are.
 """
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -14,68 +14,83 @@ from numpy.typing import NDArray
 from mdata.core.geometry import box_areas, moved_boxes, with_origin_at
 from mdata.core.objects import Floats
 from mdata.core.touching import touching
-from mdata.curate.fingerprint import GLANCE_PX, Bytes, Fingerprint
+from mdata.curate.alignment import Alignment, alignments
+from mdata.curate.fingerprint import PREVIEW_PX, Box, Fingerprint
 from mdata.curate.motion import follow_flow, has_only_moved, share_only_moved
 
-_MIN_INLIERS = 7
-_MIN_OVERLAP = 0.3  # of the image that overlaps more
+_MIN_OVERLAP, _MIN_COPY_OVERLAP = 0.3, 0.08  # of the image that overlaps more
+_MIN_OVERLAP_PX = 20  # across, unless it is the whole image
 _MIN_CORRELATION = 0.3
 _MIN_COPY_CORRELATION = 0.7
-_MIN_GLANCE_CORRELATION = 0.65
+_MIN_PREVIEW_CORRELATION = 0.65
 _SURE_CORRELATION = 0.9
 _MOTION_XYXY_PX = np.array([-4, -4, 4, 4])
 _LARGE_PX = 28
-_MAX_COPY_DIFFERENCE = 0.45
+_MAX_COPY_DIFFERENCE, _MAX_SAME_DIFFERENCE = 0.45, 0.15
 _SAME_OBJECT_CORRELATION = 0.7
 _MIN_SAME_OBJECTS = 0.66
+_FINER = 1.25  # a thumbnail with this many pixels for each of the other's is shrunk first
+_SEAM_PX, _BEYOND_PX = 2, 6
 _RIM = np.ones((15, 15), np.uint8)  # the reach of the filters, within which a frame's edge shows
+
+Shares = tuple[float, ...]
 
 
 class Comparison(NamedTuple):
     correlation: float  # of the fine detail where the two overlap
     difference: float  # at the most different spot: near 0 if there is none, near 1 for an object in only one
     same_objects: float  # the share of both images' labelled objects that the other shows too
-    matrix: tuple[float, ...]  # (2, 3), row by row: shares of the first image -> shares of the second
+    matrix: Shares  # (2, 3), row by row: shares of the first image -> shares of the second
+    overlaps_xyxy: tuple[Shares, Shares]  # around what both show: in shares of the first, and of the second
+    is_mosaic: bool  # only a panel of one of them was compared
 
     @property
     def is_copy(self) -> bool:
+        """Where they overlap."""
         return self.difference <= _MAX_COPY_DIFFERENCE and self.correlation >= _MIN_COPY_CORRELATION
 
     @property
     def is_related(self) -> bool:
         return self.is_copy or self.same_objects >= _MIN_SAME_OBJECTS
 
-
-class _Overlay(NamedTuple):
-    """One way to lay the second thumbnail over the first."""
-
-    matrix: Floats  # (2, 3), from pixel centres of the first to those of the second
-    shares: Floats  # the same, between shares of their sides
-    is_symmetry: bool
-    boxes_xyxy: Floats  # the objects of both, on the first
-    could_share: bool  # whether they lie so that they could be the same objects
-
-    @classmethod
-    def of(cls, matrix: Floats, is_symmetry: bool, shapes: tuple[tuple[int, int], ...], *boxes: Floats) -> "_Overlay":
-        size, other_size = (shape[::-1] for shape in shapes)
-        shares = with_origin_at(matrix, -0.5) * (*size, 1) / np.array(other_size)[:, None]
-        own, other = boxes[0] * (size * 2), moved_boxes(boxes[1], cv2.invertAffineTransform(shares)) * (size * 2)
-        return cls(matrix, shares, is_symmetry, np.concatenate([own, other]), _could_be_the_same(own, other, size))
+    @property
+    def overlap(self) -> float:
+        """The share of the image that overlaps less."""
+        return min((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in self.overlaps_xyxy)
 
     @property
-    def must_be_a_copy(self) -> bool:
-        """Labelled objects that lie apart leave no other way to be related."""
-        return bool(len(self.boxes_xyxy)) and not self.could_share
+    def is_partial(self) -> bool:
+        """Most of one image is not in the other, as with a crop, a tile or a mosaic."""
+        return self.overlap < 0.5
+
+    @property
+    def is_same_picture(self) -> bool:
+        """Frame on frame, with nothing changed but the encoding, size, brightness or orientation."""
+        return self.overlap > 0.97 and self.correlation >= 0.95 and self.difference <= _MAX_SAME_DIFFERENCE
+
+    def reversed(self) -> "Comparison":
+        matrix = cv2.invertAffineTransform(np.array(self.matrix, float).reshape(2, 3))
+        first_xyxy, second_xyxy = self.overlaps_xyxy
+        return self._replace(matrix=tuple(matrix.ravel().tolist()), overlaps_xyxy=(second_xyxy, first_xyxy))
 
 
-def compare(first: Fingerprint, second: Fingerprint, first_boxes: Floats, second_boxes: Floats) -> Comparison | None:
-    """None if the two cannot be laid over each other. Boxes are in shares of their image."""
+SAME_PICTURE = Comparison(1, 0, 1, (1, 0, 0, 0, 1, 0), ((0, 0, 1, 1), (0, 0, 1, 1)), is_mosaic=False)
+
+
+class Picture(NamedTuple):
+    fingerprint: Fingerprint
+    boxes_xyxy: Floats  # its labelled objects, in shares of its sides
+
+
+def compare(first: Picture, second: Picture) -> Comparison | None:
+    """None if the two cannot be laid over each other."""
     best = None
-    for matrix, is_symmetry in _alignments(first, second):
-        overlay = _Overlay.of(matrix, is_symmetry, (first.shape, second.shape), first_boxes, second_boxes)
-        if overlay.must_be_a_copy and _likeness_at_a_glance(first, second, overlay.shares) < _MIN_GLANCE_CORRELATION:
-            continue
-        found = _measure(first.thumbnail(), second.thumbnail(), overlay)
+    for alignment in alignments(first.fingerprint, second.fingerprint):
+        if _area_scale(alignment.matrix) < 1 / _FINER**2:  # work in the coarser one, whose detail both have
+            found = _Overlay(second, first, alignment.reversed()).compare()
+            found = found and found.reversed()
+        else:
+            found = _Overlay(first, second, alignment).compare()
         if found and (best is None or (found.is_related, found.correlation) > (best.is_related, best.correlation)):
             best = found
         if best and (best.is_related or best.correlation >= _SURE_CORRELATION):
@@ -83,125 +98,199 @@ def compare(first: Fingerprint, second: Fingerprint, first_boxes: Floats, second
     return best
 
 
-def _alignments(first: Fingerprint, second: Fingerprint) -> Iterator[tuple[Floats, bool]]:
-    """Matrices, and whether each is one of the eight symmetries."""
-    own, other = first.shape, second.shape
-    differing = np.bitwise_count(second.layouts ^ first.layouts[0]).sum(axis=1)
-    symmetry = _symmetry(int(differing.argmin()), own, other) if differing.min() < 64 else None
-    if symmetry is not None:
-        yield symmetry, True
-    matrix = _fit_corners(first, second)
-    if matrix is not None and (symmetry is None or np.abs((matrix - symmetry) * (*own[::-1], 1)).max() > 2):
-        yield matrix, False
+def _area_scale(matrix: Floats) -> float:
+    (a, b, _), (c, d, _) = matrix.tolist()
+    return float(abs(a * d - b * c))
 
 
-def _symmetry(symmetry: int, own: tuple[int, ...], other: tuple[int, ...]) -> Floats:
-    """The alignment under which the centre squares are each other's mirror or quarter turn."""
-    linear = np.diag([-1.0 if symmetry & 1 else 1.0, -1.0 if symmetry & 2 else 1.0]) * min(other) / min(own)
-    linear = linear[:, ::-1] if symmetry & 4 else linear
-    own_centre, other_centre = ((np.array(shape[::-1]) - 1) / 2 for shape in (own, other))
-    return np.column_stack([linear, other_centre - linear @ own_centre])
+class _Overlay:
+    """One way to lay the second thumbnail over the first. Lengths are in pixels of the first."""
 
+    def __init__(self, first: Picture, second: Picture, alignment: Alignment) -> None:
+        self.first, self.second, self.alignment = first.fingerprint, second.fingerprint, alignment
+        self.size, self.second_size = self.first.shape[::-1], self.second.shape[::-1]
+        self.matrix = with_origin_at(alignment.matrix, -0.5)  # between corners of pixels, as boxes are
+        self.shares = self.matrix * (*self.size, 1) / np.array(self.second_size)[:, None]
+        first_xyxy = first.boxes_xyxy * (self.size * 2)
+        second_xyxy = moved_boxes(second.boxes_xyxy, cv2.invertAffineTransform(self.shares)) * (self.size * 2)
+        self.boxes_xyxy = np.concatenate([first_xyxy, second_xyxy])
+        self.may_share_objects = _may_be_the_same(first_xyxy, second_xyxy, self.size)
+        self.is_mosaic = alignment[1:] != (self.first.frame, self.second.frame)
 
-def _fit_corners(first: Fingerprint, second: Fingerprint) -> Floats | None:
-    if min(len(first.corners_xy), len(second.corners_xy)) < _MIN_INLIERS:
-        return None
-    distances, nearest = cv2.batchDistance(
-        first.codes[: len(first.corners_xy)], second.codes, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2
-    )
-    distinct = np.flatnonzero((distances[:, 0] < 64) & (distances[:, 0] < 0.9 * distances[:, 1]))
-    mirrored, partners = np.divmod(nearest[distinct, 0], len(second.corners_xy))
-    chosen = mirrored == (2 * mirrored.sum() > len(mirrored))
-    if len(set(partners[chosen].tolist())) < _MIN_INLIERS:
-        return None
-    own, other = first.corners_xy[distinct[chosen]], second.corners_xy[partners[chosen]]
-    matrix, inliers = cv2.estimateAffine2D(own, other, ransacReprojThreshold=2.5, maxIters=200)
-    if matrix is None or inliers.sum() < _MIN_INLIERS or not np.isfinite(matrix).all():
-        return None
-    longer, shorter = np.linalg.svd(matrix[:, :2], compute_uv=False)
-    return np.asarray(matrix, dtype=float) if 0.4 < shorter <= longer < 2.5 else None
+    @property
+    def objects_lie_apart(self) -> bool:
+        """Then the images are related only if they are copies."""
+        return bool(len(self.boxes_xyxy)) and not self.may_share_objects
 
+    @cached_property
+    def is_upright(self) -> bool:
+        """Turned only by quarters, if at all."""
+        (a, b), _ = np.abs(self.matrix[:, :2])
+        return bool(min(a, b) < 0.01 * max(a, b))
 
-def _likeness_at_a_glance(first: Fingerprint, second: Fingerprint, shares: Floats) -> float:
-    centred = with_origin_at(shares * (1, 1, GLANCE_PX), 0.5)
-    other = cv2.warpAffine(
-        second.glance, centred, (GLANCE_PX, GLANCE_PX), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    )
-    own = first.glance * (other != 0)
-    return float(np.vdot(own, other) / (cv2.norm(own) * cv2.norm(other) + 1e-6))
+    @property
+    def is_symmetry(self) -> bool:
+        """Upright, with one centre on the other."""
+        return self.is_upright and bool(np.abs(self.shares @ (0.5, 0.5, 1) - 0.5).max() < 0.005)
 
+    def compare(self) -> Comparison | None:
+        if self.objects_lie_apart and self._previews_differ():
+            return None
+        overlap_xyxy = self._overlap_xyxy(self.alignment.first_box, self.alignment.second_box)
+        if self.is_mosaic:
+            if self._goes_on_beyond(overlap_xyxy):
+                return None
+            overlap_xyxy += (_SEAM_PX, _SEAM_PX, -_SEAM_PX, -_SEAM_PX)
+        x0, y0, x1, y1 = overlap_xyxy.tolist()
+        if min(x1 - x0, y1 - y0) < min(_MIN_OVERLAP_PX, *self.size):
+            return None
+        window = np.s_[y0:y1, x0:x1]
+        covered = self._laid(np.ones(self.second.shape, np.uint8), window, cv2.INTER_NEAREST)
+        inside = cv2.erode(covered, _RIM) if min(self.size) > 4 * len(_RIM) else covered
+        areas = np.prod(self.size), np.prod(self.second_size) / _area_scale(self.matrix)
+        overlap = cv2.countNonZero(covered) / min(areas)
+        if overlap < _MIN_COPY_OVERLAP or not cv2.countNonZero(inside):
+            return None
+        must_be_a_copy = self.objects_lie_apart or overlap < _MIN_OVERLAP
 
-def _measure(first: Bytes, second: Bytes, overlay: _Overlay) -> Comparison | None:
-    (matrix, shares, is_symmetry, boxes, could_share), size = overlay, first.shape[::-1]
+        greys = self._greys(window)
+        first, second = (_detail(grey, inside) for grey in greys)
+        product = first * second
+        correlation = float(cv2.mean(product, inside)[0])
+        if correlation < (_MIN_COPY_CORRELATION if must_be_a_copy else _MIN_CORRELATION):
+            # One bold thing that has moved can outweigh all of a faint background, unless each pixel has one vote.
+            agreeing = cv2.mean(np.sign(product), inside)[0]
+            if must_be_a_copy or agreeing < _MIN_CORRELATION:
+                return None
+        followed = second
+        if correlation < 0.95 and min(first.shape) >= 32 and (self.may_share_objects or not self.is_symmetry):
+            followed = follow_flow(first, second)
+        residual, energy = np.square(first - followed) * inside, (first * first + followed * followed) * inside
 
-    def laid_over(image: NDArray, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> NDArray:
+        if must_be_a_copy:
+            same_objects = 0.0
+        elif len(self.boxes_xyxy):
+            same_objects = _same_objects(residual, energy, inside, self.boxes_xyxy - (x0, y0, x0, y0), greys)
+        elif self.is_symmetry or correlation < _SURE_CORRELATION:
+            changed = cv2.blur(np.square(first - second) * inside, (5, 5)) > 1
+            same_objects = share_only_moved(*greys, changed.astype(np.uint8))
+        else:
+            same_objects = 1.0  # a freely turned empty picture, whose reflected fill may reach the middle
+
+        # A turned or shifted copy has its rim filled with black, streaks or a reflection, which the other lacks.
+        if not self.is_symmetry and cv2.countNonZero(covered) > _MIN_OVERLAP * max(areas) and not self.is_mosaic:
+            ovals = _oval(self.first.shape)[window] & self._laid(_oval(self.second.shape), window, cv2.INTER_NEAREST)
+            inside = inside & ovals
+        first_xyxy = overlap_xyxy / (self.size * 2)
+        second_xyxy = moved_boxes(first_xyxy[None], self.shares)[0].clip(0, 1)
+        return Comparison(
+            correlation=correlation,
+            difference=_worst_spot(residual, energy, inside),
+            same_objects=same_objects,
+            matrix=tuple(self.shares.ravel().tolist()),
+            overlaps_xyxy=(tuple(first_xyxy.tolist()), tuple(second_xyxy.tolist())),
+            is_mosaic=self.is_mosaic,
+        )
+
+    def _previews_differ(self) -> bool:
+        if (
+            self.is_mosaic
+            or not 0.25 < _area_scale(self.shares) < 4
+            or np.abs(self.shares @ (0.5, 0.5, 1) - 0.5).max() > 0.6
+        ):
+            return False  # they have too little in common to tell
+        matrix = with_origin_at(self.shares * (1, 1, PREVIEW_PX), 0.5)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        second = cv2.warpAffine(self.second.preview, matrix, (PREVIEW_PX, PREVIEW_PX), flags=flags)
+        return not _correlates(self.first.preview * (second != 0), second, _MIN_PREVIEW_CORRELATION)
+
+    def _overlap_xyxy(self, first_box: Box, second_box: Box) -> NDArray[np.int64]:
+        second_xyxy = moved_boxes(np.array([second_box]), cv2.invertAffineTransform(self.matrix))[0]
+        corners = np.maximum(first_box[:2], second_xyxy[:2]), np.minimum(first_box[2:], second_xyxy[2:])
+        return np.rint(corners).astype(np.int64).ravel()
+
+    def _goes_on_beyond(self, panel_xyxy: NDArray[np.int64]) -> bool:
+        """Whether the two also agree just across a seam. Then it is a line in the scene, and this is no mosaic."""
+        left, top, right, bottom = self._overlap_xyxy(self.first.frame, self.second.frame).tolist()
+        if min(right - left, bottom - top) < _MIN_OVERLAP_PX:
+            return False
+        first, second = (_detail(grey) for grey in self._greys(np.s_[top:bottom, left:right]))
+        x0, y0, x1, y1 = (panel_xyxy - (left, top, left, top)).clip(0).tolist()
+        rows, columns = slice(y0, y1), slice(x0, x1)
+        sides = [(rows, slice(x, x + _BEYOND_PX)) for x in (x0 - _BEYOND_PX, x1) if 0 <= x <= right - left - _BEYOND_PX]
+        sides += [
+            (slice(y, y + _BEYOND_PX), columns) for y in (y0 - _BEYOND_PX, y1) if 0 <= y <= bottom - top - _BEYOND_PX
+        ]
+        return any(_correlates(first[side], second[side], _MIN_COPY_CORRELATION) for side in sides)
+
+    def _greys(self, window: tuple[slice, slice]) -> tuple[NDArray, NDArray]:
+        return self.first.thumbnail()[window], self._laid(self._second_thumbnail(), window, cv2.INTER_LINEAR)
+
+    def _second_thumbnail(self) -> NDArray:
+        """With no finer detail than the first has, which would turn into noise."""
+        thumbnail = self.second.thumbnail()
+        scales = np.hypot(*self.matrix[:, :2].T)
+        if scales.max() < _FINER:
+            return thumbnail
+        sigma_x, sigma_y = 0.33 * np.sqrt(np.maximum(scales**2 - 1, 0.01))
+        return cv2.GaussianBlur(thumbnail, (0, 0), sigmaX=sigma_x, sigmaY=sigma_y)
+
+    def _laid(self, image: NDArray, window: tuple[slice, slice], interpolation: int) -> NDArray:
+        """An image of the second's size, as it lies in a window of the first. Masks are 0 beyond their edge."""
+        down, across = window
+        matrix = self.alignment.matrix.copy()
+        matrix[:, 2] = matrix @ (across.start, down.start, 1)
+        size = across.stop - across.start, down.stop - down.start
+        border = cv2.BORDER_CONSTANT if interpolation == cv2.INTER_NEAREST else cv2.BORDER_REPLICATE
         return cv2.warpAffine(image, matrix, size, flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=border)
 
-    covered = laid_over(np.ones_like(second), cv2.INTER_NEAREST)
-    inside = cv2.erode(covered, _RIM) if min(first.shape) > 4 * len(_RIM) else covered
-    enough = _MIN_OVERLAP * min(first.size, second.size / abs(np.linalg.det(matrix[:, :2])))
-    if cv2.countNonZero(covered) < enough or not cv2.countNonZero(inside):
-        return None
-    laid = laid_over(second, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
-    own, other = _detail(first, inside), _detail(laid, inside)
-    correlation = float(cv2.mean(own * other, inside)[0])
-    # One bold thing that has moved can outweigh all of a faint background, unless each pixel has the same say.
-    if correlation < _MIN_COPY_CORRELATION and (
-        overlay.must_be_a_copy or max(correlation, cv2.mean(np.sign(own * other), inside)[0]) < _MIN_CORRELATION
-    ):
-        return None
-    changed = None if len(boxes) else (cv2.blur(np.square(own - other) * inside, (5, 5)) > 1).astype(np.uint8)
-    if correlation < 0.95 and min(first.shape) >= 32 and (could_share or not is_symmetry):
-        other = follow_flow(own, other)
-    left, energy = np.square(own - other) * inside, (own * own + other * other) * inside
-    if changed is None:
-        same_objects = _same_objects(left, energy, inside, boxes, (first, laid)) if could_share else 0.0
-    elif is_symmetry or correlation < _SURE_CORRELATION:
-        same_objects = share_only_moved(first, laid, changed)
-    else:
-        same_objects = 1.0  # a freely turned empty picture, whose reflected fill may reach the middle
-    # A freely turned copy has its corners filled with black, streaks or a reflection, which the other lacks.
-    judged = inside if is_symmetry else inside & _oval(first) & laid_over(_oval(second), cv2.INTER_NEAREST)
-    return Comparison(correlation, _worst_spot(left, energy, judged), same_objects, tuple(shares.ravel().tolist()))
 
-
-def _could_be_the_same(own_xyxy: Floats, other_xyxy: Floats, size: tuple[int, ...]) -> bool:
+def _may_be_the_same(first_xyxy: Floats, second_xyxy: Floats, size: tuple[int, ...]) -> bool:
     """Whether half the objects in view of either image lie where the other has one. It spares most pixel work."""
-    own, other = (len(set(rows.tolist())) for rows in touching(own_xyxy + _MOTION_XYXY_PX, other_xyxy))
-    in_view = int(np.count_nonzero(box_areas(other_xyxy.clip(0, size * 2)))) if own else 0
-    return own > 0 and (2 * own >= len(own_xyxy) or 2 * other >= in_view)
+    first_count, second_count = (
+        len(set(rows.tolist())) for rows in touching(first_xyxy + _MOTION_XYXY_PX, second_xyxy)
+    )
+    if not first_count:
+        return False
+    in_view = int(np.count_nonzero(box_areas(second_xyxy.clip(0, size * 2))))
+    return 2 * first_count >= len(first_xyxy) or 2 * second_count >= in_view
 
 
-def _detail(image: NDArray, inside: NDArray) -> NDArray:
-    """Without the lighting and the grain; with a spread of 1 where the images overlap."""
+def _correlates(first: NDArray, second: NDArray, threshold: float) -> bool:
+    return bool(np.vdot(first, second) > threshold * np.sqrt(np.vdot(first, first) * np.vdot(second, second)))
+
+
+def _detail(image: NDArray, inside: NDArray | None = None) -> NDArray:
+    """Without the lighting and the grain; with a standard deviation of 1 where the images overlap."""
     grey = image.astype(np.float32)
     detail = cv2.GaussianBlur(grey, (5, 5), 1.1) - cv2.blur(grey, (9, 9))
     return detail * np.float32(1 / (cv2.meanStdDev(detail, mask=inside)[1][0, 0] + 1e-3))
 
 
-def _oval(like: NDArray) -> NDArray:
-    rows, columns = like.shape
-    return cv2.ellipse(np.zeros_like(like), ((columns / 2, rows / 2), (0.85 * columns, 0.85 * rows), 0), 1, -1)
+def _oval(shape: tuple[int, int]) -> NDArray:
+    rows, columns = shape
+    return cv2.ellipse(np.zeros(shape, np.uint8), ((columns / 2, rows / 2), (0.85 * columns, 0.85 * rows), 0), 1, -1)
 
 
-def _worst_spot(left: NDArray, energy: NDArray, judged: NDArray) -> float:
+def _worst_spot(residual: NDArray, energy: NDArray, judged: NDArray) -> float:
     """What is left unexplained as a share of the detail there, with an allowance for the pair's usual noise."""
-    left, energy = cv2.blur(left, (5, 5)), cv2.blur(energy, (5, 5))
-    sampled = np.sort(left[::4, ::4][judged[::4, ::4] > 0])
+    residual, energy = cv2.blur(residual, (5, 5)), cv2.blur(energy, (5, 5))
+    sampled = np.sort(residual[::4, ::4][judged[::4, ::4] > 0])
     if not len(sampled):
         return 1.0
-    return float(cv2.minMaxLoc(left / (energy + (1 + 10 * sampled[len(sampled) * 7 // 10])), judged)[1])
+    usual = sampled[len(sampled) * 7 // 10]
+    return float(cv2.minMaxLoc(residual / (energy + (1 + 10 * usual)), judged)[1])
 
 
 def _same_objects(
-    left: NDArray, energy: NDArray, inside: NDArray, boxes_xyxy: Floats, greys: tuple[NDArray, NDArray]
+    residual: NDArray, energy: NDArray, inside: NDArray, boxes_xyxy: Floats, greys: tuple[NDArray, NDArray]
 ) -> float:
     verdicts = []
     for box in boxes_xyxy:
         x0, y0, x1, y1 = (box + np.array([-1, -1, 2, 2])).astype(int).tolist()
         window = np.s_[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)]
         if np.count_nonzero(inside[window]) > 0.3 * (x1 - x0) * (y1 - y0):
-            same_detail = left[window].sum() < (1 - _SAME_OBJECT_CORRELATION) * energy[window].sum()
+            same_detail = residual[window].sum() < (1 - _SAME_OBJECT_CORRELATION) * energy[window].sum()
             is_large = max(x1 - x0, y1 - y0) > _LARGE_PX  # the flow follows small things, but not a change of pose
             verdicts.append(same_detail or (is_large and has_only_moved(*greys, box)))
     return float(np.mean(verdicts)) if verdicts else 0.0

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from mdata.core.sample import Sample
+from mdata.curate.comparison import Comparison
+from mdata.curate.disjoint_sets import DisjointSets
 from mdata.curate.likeness import Likeness, Pair
+from mdata.curate.neighbours import find_neighbours
 
 NEIGHBOUR_S = 5.0  # frames of one clip that are no further apart than this
 _CHAIN_SHARE, _MIN_CHAIN = 0.1, 8  # a chain of look-alikes is cut where it would pass both
@@ -28,32 +30,29 @@ class Families:
 def find_families(likeness: Likeness) -> Families:
     """Group the samples. Those that have a family keep it, unless one that has none joins it to another."""
     samples = likeness.samples
-    sets = DisjointSet(range(len(samples)))
-    for keys in ([sample.family for sample in samples], _source_names(samples)):
-        join_equal(sets, keys)
-    for first, *others in likeness.identical():
-        for other in others:
-            sets.merge(first, other)
+    families = DisjointSets(len(samples))
+    families.merge_equal(sample.family for sample in samples)
+    families.merge_equal(_source_names(samples))
+    families.merge_equal(map(likeness.digests.get, range(len(samples))))
     limit = max(_MIN_CHAIN, int(_CHAIN_SHARE * len(samples)))
-    cut = []
-    for first, second in [*_links_by_content(likeness, sets, limit), *_links_by_time(samples)]:
-        if sets.connected(first, second):
-            continue
-        if sets.subset_size(first) + sets.subset_size(second) <= limit or _all_alike(likeness, sets, first, second):
-            sets.merge(first, second)
-        else:
-            cut.append((first, second))
-    names = {sets[next(iter(rows))]: _name([samples[row] for row in rows]) for rows in sets.subsets()}
-    neighbours = [(samples[first].id, samples[second].id) for first, second in cut if not sets.connected(first, second)]
-    return Families([names[sets[row]] for row in range(len(samples))], neighbours)
+    by_content, by_time = _links_by_content(likeness, families, limit), list(_links_by_time(samples))
+    # A mosaic joins four photos that have nothing else in common, so its links are the first to be cut.
+    mosaics = [pair for pair, comparison in by_content.items() if comparison.is_mosaic]
+    views = [pair for pair, comparison in by_content.items() if not comparison.is_mosaic]
+    for pair in [*views, *by_time, *mosaics]:
+        if not families.connected(*pair) and (_size(families, pair) <= limit or _all_alike(likeness, families, *pair)):
+            families.merge(*pair)
+    neighbours = {*find_neighbours(likeness, families, by_content), *by_time}
+    names = {families[rows[0]]: _name([samples[row] for row in rows]) for rows in families.groups()}
+    return Families(
+        names=[names[families[row]] for row in range(len(samples))],
+        neighbours=[(samples[a].id, samples[b].id) for a, b in sorted(neighbours) if not families.connected(a, b)],
+    )
 
 
-def join_equal(sets: DisjointSet, keys: Iterable[Hashable | None]) -> None:
-    """Merge the rows that have equal keys; None is equal to nothing."""
-    first_with: dict[Hashable, int] = {}
-    for row, key in enumerate(keys):
-        if key is not None:
-            sets.merge(first_with.setdefault(key, row), row)
+def _size(sets: DisjointSets, pair: Pair) -> int:
+    """Of the set that joining the two would make."""
+    return sum(len(sets.members(row)) for row in pair)
 
 
 def _source_names(samples: Sequence[Sample]) -> list[str | None]:
@@ -66,21 +65,28 @@ def _source_names(samples: Sequence[Sample]) -> list[str | None]:
     ]
 
 
-def _links_by_content(likeness: Likeness, known: DisjointSet, limit: int) -> list[Pair]:
-    """The surest first: copies, then images of the same objects."""
+def _links_by_content(likeness: Likeness, known: DisjointSets, limit: int) -> dict[Pair, Comparison]:
+    """The surest first."""
     samples = likeness.samples
-    settled = DisjointSet(range(len(samples)))  # what is sure to end in one family needs no more comparing
-    join_equal(settled, (known[row] for row in range(len(samples))))
+    settled = DisjointSets(len(samples))  # what is sure to end in one family needs no more comparing
+    settled.merge_equal(known[row] for row in range(len(samples)))
 
-    def needed(pair: Pair) -> bool:
+    def is_needed(pair: Pair) -> bool:
         return not all(samples[row].family for row in pair) and not settled.connected(*pair)
 
-    links = []
-    for pair, found in likeness.compared(likeness.candidates(), needed):
-        links.append((0 if found.is_copy else 1, found.difference if found.is_copy else -found.correlation, pair))
-        if found.is_copy and sum(map(settled.subset_size, pair)) <= limit // 2:
+    links = {}
+    for pair, comparison in likeness.related(likeness.candidates, is_needed):
+        links[pair] = comparison
+        if comparison.is_copy and not comparison.is_partial and _size(settled, pair) <= limit // 2:
             settled.merge(*pair)
-    return [pair for *_, pair in sorted(links)]
+    return dict(sorted(links.items(), key=lambda link: (_doubt(link[1]), link[0])))
+
+
+def _doubt(comparison: Comparison) -> tuple[int, float]:
+    """Copies come first, then images of the same objects, then crops and tiles."""
+    if comparison.is_partial:
+        return 2, -comparison.overlap
+    return (0, comparison.difference) if comparison.is_copy else (1, -comparison.correlation)
 
 
 def _links_by_time(samples: Sequence[Sample]) -> Iterator[Pair]:
@@ -100,16 +106,16 @@ def _links_by_time(samples: Sequence[Sample]) -> Iterator[Pair]:
     return (pair for pair in close if not all(samples[row].family for row in pair))
 
 
-def _all_alike(likeness: Likeness, sets: DisjointSet, first: int, second: int) -> bool:
+def _all_alike(likeness: Likeness, sets: DisjointSets, first: int, second: int) -> bool:
     """Copies of one picture all resemble each other, however many they are. The ends of a chain do not."""
     if likeness.samples[first].clip or likeness.samples[second].clip:
         return False  # a frame that is left apart still has its neighbours kept from training
     rng = np.random.default_rng([first, second])
-    own, other = (rng.choice(sorted(sets.subset(row)), _PROBES).tolist() for row in (first, second))
-    ends = [(min(sets.subset(first)), max(sets.subset(second)))]
-    for pair in [*ends, *zip(own, other, strict=True)]:
-        (found,) = likeness.compare([(min(pair), max(pair))])
-        if not (found and found.is_copy):
+    firsts, seconds = (rng.choice(sorted(sets.members(row)), _PROBES).tolist() for row in (first, second))
+    ends = min(sets.members(first)), max(sets.members(second))
+    for pair in [ends, *zip(firsts, seconds, strict=True)]:
+        (comparison,) = likeness.compare([(min(pair), max(pair))])
+        if not (comparison and comparison.is_copy) or comparison.is_mosaic:
             return False
     return True
 

@@ -1,6 +1,6 @@
-"""What is kept of each image to recognise it again: a thumbnail, its corners, and its layout."""
+"""What is kept of each image to recognise it again: a thumbnail, its keypoints, and its layout."""
 
-from hashlib import blake2b
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,15 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdata.core.images import load_with_header
+from mdata.curate.keypoints import KEYPOINT, Descriptors, Keypoints, find_keypoints
 
-Bytes = NDArray[np.uint8]
+Grey = NDArray[np.uint8]
+Box = tuple[int, int, int, int]  # x0, y0, x1, y1 in a thumbnail
 
 THUMBNAIL_PX = 256
-GLANCE_PX = 64
-CORNERS = 160
-CODE_BYTES = 32
-_PATCH_PX = 25
+PREVIEW_PX = 64
+SYMMETRIES = 8
+LAYOUT_WORDS = 4
 _LAYOUT_CELLS = 16
+_MIN_SEAM_SHARE = 0.2
+_MIN_MOSAIC_PX = 160
+
+
+def _symmetric(image: NDArray, symmetry: int) -> NDArray:
+    """Bit 0 of `symmetry` mirrors x, bit 1 mirrors y, and bit 2 then swaps the axes."""
+    mirrored = image[:: -1 if symmetry & 2 else 1, :: -1 if symmetry & 1 else 1]
+    return mirrored.T if symmetry & 4 else mirrored
+
+
+# For each symmetry, the cell of each bit. Shuffled, so that every word has cells from all over the picture.
+_CELLS = np.arange(_LAYOUT_CELLS**2).reshape(_LAYOUT_CELLS, _LAYOUT_CELLS)
+_CELL_ORDERS = np.array([_symmetric(_CELLS, n).ravel()[_CELLS.ravel() * 101 % _CELLS.size] for n in range(SYMMETRIES)])
 
 
 class Fingerprint(NamedTuple):
@@ -25,91 +39,100 @@ class Fingerprint(NamedTuple):
 
     digest: str  # equal for equal pictures
     size: tuple[int, int]  # of the image: width, height
-    contrast: float  # the spread of its grey levels
-    sharpness: float  # fine detail over coarse detail
     jpeg: bytes  # the thumbnail, grey and stretched to full contrast
+    contrast: float  # the standard deviation of its grey levels, before that
     shape: tuple[int, int]  # of the thumbnail: rows, columns
-    glance_bytes: bytes
-    corner_bytes: bytes
-    code_bytes: bytes
+    panels: list[Box]  # if it may be a mosaic: the four parts between its seams, then its four quarters
+    preview_bytes: bytes
+    keypoint_bytes: bytes
+    descriptor_bytes: bytes
     layout_bytes: bytes
 
-    def thumbnail(self) -> Bytes:
+    def thumbnail(self) -> Grey:
         return np.asarray(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE), dtype=np.uint8)
 
     @property
-    def glance(self) -> NDArray[np.float32]:
+    def frame(self) -> Box:
+        return 0, 0, self.shape[1], self.shape[0]
+
+    @property
+    def preview(self) -> NDArray[np.float32]:
         """The thumbnail's detail, shrunk to a small square: enough to dismiss most pairs."""
-        return np.frombuffer(self.glance_bytes, np.int8).reshape(GLANCE_PX, GLANCE_PX).astype(np.float32)
+        return np.frombuffer(self.preview_bytes, np.int8).reshape(PREVIEW_PX, PREVIEW_PX).astype(np.float32)
 
     @property
-    def corners_xy(self) -> NDArray[np.float32]:
-        """(corners, 2), counted from the centre of the thumbnail's first pixel."""
-        return np.frombuffer(self.corner_bytes, "<f4").reshape(-1, 2)
+    def keypoints(self) -> Keypoints:
+        return np.frombuffer(self.keypoint_bytes, KEYPOINT)
 
     @property
-    def codes(self) -> Bytes:
-        """(2 * corners, 32): ORB's description of each corner, then of each one's mirror image."""
-        return np.frombuffer(self.code_bytes, np.uint8).reshape(-1, CODE_BYTES)
+    def descriptors(self) -> Descriptors:
+        return np.frombuffer(self.descriptor_bytes, np.uint64)
 
     @property
-    def layouts(self) -> Bytes:
-        """(8, 32): light and dark across the centre square, under each of its eight symmetries."""
-        return np.frombuffer(self.layout_bytes, np.uint8).reshape(-1, CODE_BYTES)
+    def layouts(self) -> Descriptors:
+        """(frame and panels, symmetries, words): light and dark across each, whatever its aspect ratio."""
+        return np.frombuffer(self.layout_bytes, np.uint64).reshape(-1, SYMMETRIES, LAYOUT_WORDS)
 
 
 def fingerprint(path: Path) -> Fingerprint:
     pixels, header = load_with_header(path, THUMBNAIL_PX)
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    fine, coarse = cv2.GaussianBlur(grey, (3, 3), 0.7), cv2.blur(grey, (21, 21))
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     darkest, brightest, *_ = cv2.minMaxLoc(grey)
-    stretched = cv2.convertScaleAbs(grey - darkest, alpha=255 / max(brightest - darkest, 64))
-    corners, codes = _corners(fine - coarse)
+    gain = 255 / max(brightest - darkest, 64)
+    stretched = cv2.convertScaleAbs(grey, alpha=gain, beta=-gain * darkest)
+    keypoints, descriptors = find_keypoints(grey)
+    panels = _panels(grey)
+    small = _shrunk(stretched, PREVIEW_PX)
+    layouts = [_layouts(small), *(_layouts(stretched[y0:y1, x0:x1]) for x0, y0, x1, y1 in panels)]
     return Fingerprint(
-        blake2b(pixels.data, digest_size=12).hexdigest(),
-        header[:2],
-        float(cv2.meanStdDev(grey)[1][0, 0]),
-        cv2.norm(grey, fine) / (cv2.norm(fine, coarse) + 1e-3),
-        cv2.imencode(".jpg", stretched, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes(),
-        (grey.shape[0], grey.shape[1]),
-        _glance(stretched).tobytes(),
-        corners.astype("<f4").tobytes(),
-        codes.tobytes(),
-        _layouts(grey).tobytes(),
+        digest=f"{header.width}x{header.height} {sha256(pixels.data).hexdigest()[:24]}",
+        size=header[:2],
+        jpeg=cv2.imencode(".jpg", stretched, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes(),
+        contrast=float(cv2.meanStdDev(grey)[1][0, 0]),
+        shape=(grey.shape[0], grey.shape[1]),
+        panels=panels,
+        preview_bytes=_preview(small).tobytes(),
+        keypoint_bytes=keypoints.tobytes(),
+        descriptor_bytes=descriptors.tobytes(),
+        layout_bytes=b"".join(layouts),
     )
 
 
-def _corners(detail: NDArray) -> tuple[NDArray[np.float32], Bytes]:
-    # Underground pictures are dim and flat. Evened out, their faint corners count as much as a sunlit frame's.
-    local = cv2.blur(np.abs(detail), (31, 31))
-    even = cv2.convertScaleAbs(np.maximum(128 + 45 * detail / (local + local.mean() + 0.1), 0))
-    orb = cv2.ORB.create(CORNERS, 1.25, 3, edgeThreshold=_PATCH_PX // 2 + 1, patchSize=_PATCH_PX, fastThreshold=18)
-    corners, codes = orb.detectAndCompute(even, None) if min(even.shape) > _PATCH_PX + 4 else ((), None)
-    if codes is None:
-        return np.empty((0, 2), np.float32), np.empty((2, 0, CODE_BYTES), np.uint8)
-    right = even.shape[1] - 1
-    mirrored = [cv2.KeyPoint(right - c.pt[0], c.pt[1], c.size, (180 - c.angle) % 360, 0, c.octave) for c in corners]
-    orb.setEdgeThreshold(0)  # so that it drops none, and the rows stay in step
-    both = np.stack([codes, orb.compute(cv2.flip(even, 1), mirrored)[1]]).astype(np.uint8)
-    return np.asarray(cv2.KeyPoint.convert(corners), np.float32)[:CORNERS], both[:, :CORNERS]
+def _shrunk(grey: NDArray, side_px: int) -> NDArray:
+    return cv2.resize(grey.astype(np.float32, copy=False), (side_px, side_px), interpolation=cv2.INTER_AREA)
 
 
-def _glance(thumbnail: NDArray) -> NDArray[np.int8]:
-    small = cv2.resize(thumbnail, (GLANCE_PX, GLANCE_PX), interpolation=cv2.INTER_AREA).astype(np.float32)
+def _preview(small: NDArray) -> NDArray[np.int8]:
     detail = small - cv2.blur(small, (3, 3))
-    return np.rint(detail * (127 / (np.abs(detail).max() + 1e-3))).astype(np.int8)
+    return np.rint(detail * (127 / (cv2.norm(detail, cv2.NORM_INF) + 1e-3))).astype(np.int8)
 
 
-def _layouts(thumbnail: NDArray) -> Bytes:
-    side = min(thumbnail.shape)
-    top, left = ((length - side) // 2 for length in thumbnail.shape)
-    square = thumbnail[top : top + side, left : left + side]
-    cells = cv2.resize(square, (_LAYOUT_CELLS, _LAYOUT_CELLS), interpolation=cv2.INTER_AREA)
-    light = cells > cv2.blur(cells, (3, 3))
-    return np.packbits([_symmetric(light, symmetry).ravel() for symmetry in range(8)], axis=1)
+def _layouts(grey: NDArray) -> bytes:
+    cells = _shrunk(grey, _LAYOUT_CELLS)
+    is_light = cells > cv2.blur(cells, (3, 3))
+    return np.packbits(is_light.ravel()[_CELL_ORDERS]).tobytes()
 
 
-def _symmetric(image: NDArray, symmetry: int) -> NDArray:
-    """Bit 0 of `symmetry` mirrors x, bit 1 mirrors y, and bit 2 then swaps the axes."""
-    mirrored = image[:: -1 if symmetry & 2 else 1, :: -1 if symmetry & 1 else 1]
-    return mirrored.T if symmetry & 4 else mirrored
+def _panels(grey: NDArray) -> list[Box]:
+    rows, columns = grey.shape
+    if min(rows, columns) < _MIN_MOSAIC_PX // 2 or max(rows, columns) < _MIN_MOSAIC_PX:
+        return []
+    if not ((y := _seam(grey)) and (x := _seam(cv2.transpose(grey)))):
+        return []
+    centres = dict.fromkeys([(x, y), (columns // 2, rows // 2)])
+    return [
+        box for x, y in centres for box in ((0, 0, x, y), (x, 0, columns, y), (0, y, x, rows), (x, y, columns, rows))
+    ]
+
+
+def _seam(grey: NDArray) -> int:
+    """The row at which one picture ends and another begins, along much of the width; or 0."""
+    first = len(grey) // 4  # nearer the rim lie the black bars of a turned copy
+    middle = grey[first - 3 : len(grey) - first + 3]
+    steps = cv2.absdiff(middle[2:], middle[:-2])  # over two rows, since shrinking spreads a seam
+    beside = cv2.max(steps[:-4], steps[4:])
+    is_step = cv2.compare(steps[2:-2] // 2, beside, cv2.CMP_GT)
+    thirds = cv2.resize(is_step, (3, len(is_step)), interpolation=cv2.INTER_AREA) / 255
+    thirds = thirds[:-1] + thirds[1:]  # a seam between two rows shows in the steps of each
+    best = int(np.sqrt(thirds).sum(axis=1).argmax())  # a line within one panel does not reach across
+    return first + best + 1 if thirds[best].mean() >= 2 * _MIN_SEAM_SHARE else 0

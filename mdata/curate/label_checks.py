@@ -2,10 +2,9 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from itertools import combinations
 
 import numpy as np
 
@@ -20,6 +19,8 @@ _RARE_FAMILIES = 10
 _DOUBLED_IOU = 0.9
 _THINNEST_PX = 2
 _VANISHING_PX = 4
+_MAX_LISTED = 8
+_PLURALS = ((r"(?<=..)s$", ""), (r"(?<=..)es$", ""), (r"ies$", "y"), (r"people$", "person"))
 
 
 def check_labels(dataset: Dataset, samples: Sequence[Sample], families: list[str], side_px: int) -> list[Finding]:
@@ -54,7 +55,7 @@ def _shapes(samples: Sequence[Sample], training_side_px: int) -> list[Finding]:
             "vanishing objects",
             short_sides * shrinks[images] < _VANISHING_PX,
             f"are under {_VANISHING_PX} px across at the training size of {training_side_px} px",
-            "Photograph them from nearer, or mark them `ignore` in the App.",
+            "Photograph them from nearer, or set them to `ignore` in the App.",
         ),
     ]
 
@@ -64,57 +65,62 @@ def _doubled(objects: Objects, images: Indices) -> Flags:
     firsts, seconds = touching(boxes, boxes, (images, images))
     alike = (firsts < seconds) & (paired_ious(boxes[firsts], boxes[seconds]) > _DOUBLED_IOU)
     for first, second in zip(firsts[alike], seconds[alike], strict=True):
-        own, other = objects.outlines[first], objects.outlines[second]
-        doubled[second] |= not (own and other) or outline_iou(own, other) > 0.8  # two rods may cross in one box
+        outlines = objects.outlines[first], objects.outlines[second]
+        doubled[second] |= not all(outlines) or outline_iou(*outlines) > 0.8  # two rods may cross in one box
     return doubled
 
 
 def _similar_classes(dataset: Dataset, samples: Sequence[Sample]) -> Finding:
     counts = Counter(label for sample in samples if sample.objects for label in sample.objects.labels)
-    plain = {name: re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) for name in dataset.classes}
-    pairs = [
-        sorted(pair, key=counts.__getitem__)
-        for pair in combinations(dataset.classes, 2)
-        if _alike(
-            plain[pair[0]],
-            plain[pair[1]],
-            min(counts[name] for name in pair) * 10 <= max(counts[name] for name in pair),
-        )
-    ]
-    rarer = {pair[0] for pair in pairs}
+    names = sorted(dataset.classes, key=lambda name: -counts[name])
+    groups = []
+    while names:
+        commonest, *others = names
+        variants = [name for name in others if _is_variant(name, commonest, 10 * counts[name] <= counts[commonest])]
+        groups += [[commonest, *variants]] if variants else []
+        names = [name for name in others if name not in variants]
+    rarer = {name for group in groups for name in group[1:]}
+    cure = ""
+    if groups:
+        quoted = [f'"{name}"' for name in groups[0]]
+        cure = f"If so: `mdata classes merge {' '.join(quoted[1:])} --into {quoted[0]}`."
+    listed = _listed([" and ".join(map(repr, group)) for group in groups], "; ")
     return Finding(
         "similar class names",
-        "Names that may be one class: "
-        + "; ".join(f"{a!r} and {b!r}" for a, b in pairs[:8])
-        + ("; and more." if pairs[8:] else "."),
-        'If so: `mdata classes merge "{}" --into "{}"`.'.format(*pairs[0]) if pairs else "",
+        f"Names that may be one class: {listed}.",
+        cure,
         [sample.id for sample in samples if sample.objects and not rarer.isdisjoint(sample.objects.labels)],
+        class_groups=groups,
     )
 
 
-def _alike(first: str, second: str, one_is_rare: bool) -> bool:
-    """`srock` and `mrock` are two classes. One letter apart, a name is taken for a slip only if it is rarely used."""
-    if first.removesuffix("s") == second.removesuffix("s"):
+def _is_variant(name: str, commoner: str, is_rare: bool) -> bool:
+    """`srock` and `mrock` are two classes. One letter apart, a name is taken for a typo only if it is rarely used."""
+    first, second = (re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold()) for text in (name, commoner))
+    if _singulars(first) & _singulars(second):
         return True
-    return one_is_rare and (sorted(first) == sorted(second) or SequenceMatcher(None, first, second).ratio() >= 0.75)
+    return is_rare and (sorted(first) == sorted(second) or SequenceMatcher(None, first, second).ratio() >= 0.75)
+
+
+def _singulars(word: str) -> set[str]:
+    """The word, and what it may be the plural of."""
+    return {word, *(re.sub(plural, singular, word) for plural, singular in _PLURALS)}
 
 
 def _rare_classes(samples: Sequence[Sample], families: list[str]) -> Finding:
-    seen = {
-        (label, family)
-        for s, family in zip(samples, families, strict=True)
-        if s.objects
-        for label in s.objects.targets.labels
-    }
-    rare = {
-        label: count for label, count in sorted(Counter(label for label, _ in seen).items()) if count < _RARE_FAMILIES
-    }
-    listed = ", ".join(f"{label} ({count})" for label, count in list(rare.items())[:8]) + (
-        " and more" if len(rare) > 8 else ""
-    )
+    families_by_class = defaultdict(set)
+    for sample, family in zip(samples, families, strict=True):
+        for label in (sample.objects or NO_OBJECTS).targets.labels:
+            families_by_class[label].add(family)
+    rare = {label: len(seen) for label, seen in sorted(families_by_class.items()) if len(seen) < _RARE_FAMILIES}
+    listed = _listed([f"{label} ({count})" for label, count in rare.items()], ", ")
     return Finding(
         "rare classes",
         f"Classes seen in fewer than {_RARE_FAMILIES} families, too few for a steady score: {listed}.",
         "Photograph more. `mdata augment --class NAME` helps training, but adds nothing to score on.",
         [sample.id for sample in samples if sample.objects and not rare.keys().isdisjoint(sample.objects.labels)],
     )
+
+
+def _listed(items: Sequence[str], separator: str) -> str:
+    return separator.join(items[:_MAX_LISTED]) + (" and more" if len(items) > _MAX_LISTED else "")

@@ -4,8 +4,8 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,17 +18,17 @@ from mdata.core.objects import NO_OBJECTS, Floats
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
-from mdata.curate.candidates import among_best, likely_pairs
-from mdata.curate.comparison import Comparison, compare
-from mdata.curate.fingerprint import CODE_BYTES, CORNERS, Fingerprint, fingerprint
+from mdata.curate.candidates import Images, pairs_by_keypoints, pairs_by_layout
+from mdata.curate.comparison import Comparison, Picture, compare
+from mdata.curate.fingerprint import LAYOUT_WORDS, Fingerprint, fingerprint
+from mdata.curate.keypoints import KEYPOINT
 
 Pair = tuple[int, int]  # rows of `Likeness.samples`, the lower first
 
-_CACHE_FILE = "likeness-1.sqlite"  # the number changes with the method, which orphans the old cache
+_CACHE_FILE = "likeness-2.sqlite"  # the number changes with the method, which orphans the old cache
 _BATCH = 128
-_BY_CORNERS, _BY_LAYOUT = 6, 2  # partners to compare for each image
-_MIN_VOTES = 2
-_decoded = msgspec.msgpack.Decoder(Fingerprint).decode
+_decode_fingerprint = msgspec.msgpack.Decoder(Fingerprint).decode
+_decode_comparison = msgspec.msgpack.Decoder(Comparison | None).decode
 
 
 @contextmanager
@@ -49,10 +49,13 @@ class Likeness:
     def __init__(self, samples: Sequence[Sample], cache: sqlite3.Connection, reporter: Reporter) -> None:
         self.samples, self.cache, self.reporter = samples, cache, reporter
         self.unreadable: dict[int, ImageError] = {}
-        self._keys = [file_key(sample.path) for sample in samples]
-        digests = {row: _decoded(known).digest for row, key in enumerate(self._keys) if (known := self._get(key))}
+        self._keys = [file_key(sample.path) + sample.content for sample in samples]
+        digests = {}
+        for row, key in enumerate(self._keys):
+            if cached := self._get(key):
+                digests[row] = _decode_fingerprint(cached).digest
         missing = [row for row in range(len(samples)) if row not in digests]
-        made = reporter.track(map_threads(self._fingerprint, missing), "Looking at images", len(missing))
+        made = reporter.track(map_threads(self._make_fingerprint, missing), "Looking at images", len(missing))
         for count, (row, found) in enumerate(zip(missing, made, strict=True)):
             if found:
                 self._put(self._keys[row], found)
@@ -63,72 +66,89 @@ class Likeness:
         self.digests = dict(sorted(digests.items()))
 
     def fingerprint(self, row: int) -> Fingerprint:
-        return _decoded(self._get(self._keys[row]) or b"")
+        return _decode_fingerprint(self._get(self._keys[row]) or b"")
 
-    def identical(self) -> list[list[int]]:
-        """The groups of rows that show the very same picture."""
-        groups = defaultdict(list)
-        for row, digest in self.digests.items():
-            groups[digest].append(row)
-        return list(groups.values())
-
-    def candidates(self) -> list[Pair]:
-        """The pairs worth comparing, likeliest first. Of identical pictures, only the first takes part."""
-        key = stable_id("candidates", self.digests)
-        if known := self._get(key):
-            return msgspec.msgpack.decode(known, type=list[Pair])
-        rows = [group[0] for group in self.identical()]
-        pairs, votes = likely_pairs(*self._stacked(rows, lambda found: found.codes, 2 * CORNERS), 48, by_chance=1)
-        by_corners = pairs[among_best(pairs, _BY_CORNERS) & (votes >= _MIN_VOTES)]
-        pairs, _ = likely_pairs(*self._stacked(rows, lambda found: found.layouts, 8), 40, by_chance=0)
-        by_layout = pairs[among_best(pairs, _BY_LAYOUT)]
-        found = list(dict.fromkeys((first, second) for first, second in (*by_corners.tolist(), *by_layout.tolist())))
-        self._put(key, found)
+    def measure(self, measure: Callable[[Fingerprint], float], description: str) -> Floats:
+        """A figure for each readable row, in the order of `digests`."""
+        keys = [f"{measure.__name__} {digest}" for digest in self.digests.values()]
+        missing = {key: row for key, row in zip(keys, self.digests, strict=True) if not self._get(key)}
+        values = map_threads(measure, map(self.fingerprint, missing.values()))
+        for key, value in zip(missing, self.reporter.track(values, description, len(missing)), strict=True):
+            self._put(key, value)
         self.cache.commit()
-        return found
-
-    def compare(self, pairs: Sequence[Pair]) -> list[Comparison | None]:
-        boxes = {row: self.boxes(row) for row in {row for pair in pairs for row in pair}}
-        marks = {row: (self.digests.get(row), own.round(4).tobytes()) for row, own in boxes.items()}
-        keys = [stable_id([marks[row] for row in pair]) for pair in pairs]
-        known = {key: msgspec.msgpack.decode(own, type=Comparison | None) for key in keys if (own := self._get(key))}
-        jobs = {
-            key: (self.fingerprint(first), self.fingerprint(second), boxes[first], boxes[second])
-            for key, (first, second) in zip(keys, pairs, strict=True)
-            if key not in known and first in self.digests and second in self.digests
-        }
-        for key, found in zip(jobs, map_threads(lambda job: compare(*job), jobs.values()), strict=True):
-            self._put(key, found)
-            known[key] = found
-        self.cache.commit()
-        return [known.get(key) for key in keys]
-
-    def compared(self, pairs: Sequence[Pair], needed: Callable[[Pair], bool]) -> Iterator[tuple[Pair, Comparison]]:
-        """The related ones among `pairs`. `needed` is asked late, so that it can go by what was found so far."""
-        starts = range(0, len(pairs), _BATCH)
-        for start in self.reporter.track(starts, "Comparing look-alikes", len(starts)):
-            batch = [pair for pair in pairs[start : start + _BATCH] if needed(pair)]
-            yield from (
-                (pair, found)
-                for pair, found in zip(batch, self.compare(batch), strict=True)
-                if found and found.is_related
-            )
+        return np.array([msgspec.msgpack.decode(self._get(key) or b"") for key in keys], dtype=float)
 
     def boxes(self, row: int) -> Floats:
         """The row's objects, in shares of its image."""
         sample = self.samples[row]
         return (sample.objects or NO_OBJECTS).targets.boxes_xyxy / ((sample.width, sample.height) * 2)
 
-    def _stacked(self, rows: list[int], codes_of: Callable[[Fingerprint], Any], most: int) -> tuple[Any, Any]:
-        """The rows' codes end to end, and each code's row."""
-        codes, counts, end = np.empty((len(rows) * most, CODE_BYTES), np.uint8), [], 0
-        for row in rows:
-            own = codes_of(self.fingerprint(row))
-            codes[end : (end := end + len(own))] = own
-            counts.append(len(own))
-        return codes[:end], np.repeat(np.array(rows, np.int32), counts)
+    @cached_property
+    def identical(self) -> list[list[int]]:
+        """The groups of two or more rows that show the very same picture."""
+        groups = defaultdict(list)
+        for row, digest in self.digests.items():
+            groups[digest].append(row)
+        return [rows for rows in groups.values() if len(rows) > 1]
 
-    def _fingerprint(self, row: int) -> Fingerprint | None:
+    @cached_property
+    def candidates(self) -> list[Pair]:
+        """The pairs worth comparing, likeliest first. Of identical pictures, only the first takes part."""
+        key = stable_id("candidates", self.digests)
+        if cached := self._get(key):
+            return msgspec.msgpack.decode(cached, type=list[Pair])
+        repeated = {row for rows in self.identical for row in rows[1:]}
+        rows = [row for row in self.digests if row not in repeated]
+        keypoints, descriptors, layouts = bytearray(), bytearray(), bytearray()
+        keypoint_counts, layout_counts = [], []
+        for found in map(self.fingerprint, rows):
+            keypoints += found.keypoint_bytes
+            descriptors += found.descriptor_bytes
+            layouts += found.layout_bytes
+            keypoint_counts.append(len(found.keypoint_bytes) // KEYPOINT.itemsize)
+            layout_counts.append(len(found.layout_bytes) // (8 * LAYOUT_WORDS))
+
+        def images(counts: list[int]) -> Images:
+            return np.repeat(np.array(rows, np.int32), counts)
+
+        by_keypoints = pairs_by_keypoints(
+            np.frombuffer(keypoints, KEYPOINT), np.frombuffer(descriptors, np.uint64), images(keypoint_counts)
+        )
+        del keypoints, descriptors
+        by_layout = pairs_by_layout(np.frombuffer(layouts, np.uint64).reshape(-1, LAYOUT_WORDS), images(layout_counts))
+        pairs = list(dict.fromkeys(map(tuple, np.concatenate([by_keypoints, by_layout]).tolist())))
+        self._put(key, pairs)
+        self.cache.commit()
+        return pairs
+
+    def compare(self, pairs: Sequence[Pair]) -> list[Comparison | None]:
+        boxes = {row: self.boxes(row) for row in {row for pair in pairs for row in pair}}
+        states = {row: (self.digests.get(row), boxes[row].round(4).tobytes().hex()) for row in boxes}
+        keys = [stable_id(states[first], states[second]) for first, second in pairs]
+        known = {key: _decode_comparison(cached) for key in keys if (cached := self._get(key))}
+        jobs = {
+            key: [Picture(self.fingerprint(row), boxes[row]) for row in pair]
+            for key, pair in zip(keys, pairs, strict=True)
+            if key not in known and all(row in self.digests for row in pair)
+        }
+        for key, comparison in zip(jobs, map_threads(lambda job: compare(*job), jobs.values()), strict=True):
+            self._put(key, comparison)
+            known[key] = comparison
+        self.cache.commit()
+        return [known.get(key) for key in keys]
+
+    def related(
+        self, pairs: Sequence[Pair], is_needed: Callable[[Pair], bool] = lambda _: True
+    ) -> Iterator[tuple[Pair, Comparison]]:
+        """The related ones among `pairs`. `is_needed` is asked late, so that it can go by what was found so far."""
+        starts = range(0, len(pairs), _BATCH)
+        for start in self.reporter.track(starts, "Comparing look-alikes", len(starts)) if len(starts) > 1 else starts:
+            batch = list(filter(is_needed, pairs[start : start + _BATCH]))
+            for pair, comparison in zip(batch, self.compare(batch), strict=True):
+                if comparison and comparison.is_related:
+                    yield pair, comparison
+
+    def _make_fingerprint(self, row: int) -> Fingerprint | None:
         try:
             return fingerprint(self.samples[row].path)
         except ImageError as error:

@@ -116,7 +116,7 @@ def test_the_cache_spares_all_work_until_an_image_changes(tmp_path, monkeypatch)
     samples = stored(tmp_path, [texture(0), texture(0)[::-1].copy(), texture(1)])
     first = families(samples, tmp_path)
     with monkeypatch.context() as patch:
-        for name in ("fingerprint", "compare", "likely_pairs"):
+        for name in ("fingerprint", "compare", "pairs_by_keypoints"):
             patch.setattr(likeness_module, name, None)
         assert families(samples, tmp_path) == first
     write_image(samples[2].path, texture(0))
