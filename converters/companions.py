@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdata.converters.paths import IMAGE_FOLDERS, by_stem, folder_of, stem_of, suffix_of, words_of
-from mdata.core.images import ImageError, load_image
+from mdata.core.images import ImageError, Pixels, load_image
 
 MASK_SUFFIXES = (".png", ".tif", ".tiff", ".bmp")
 _MASK_WORD = r"masks?|labels?|annotations?|annot|anno?|gt|gtfine|groundtruths?|truth|segs?|segmaps?|segmentations?"
@@ -85,12 +85,14 @@ def _masks_in_mask_folder(files: list[str], words: list[str], photo_by_subject: 
     if any(map(_VOC_MASKS.fullmatch, words)):
         return files
     photo = next(filter(None, (photo_by_subject.get(subject_of(file)) for file in files)), None)
+    lossless = [file for file in files if suffix_of(file) in MASK_SUFFIXES]
     if photo is None:
-        return []
+        with_ending = [file for file in lossless if subject_of(file).rpartition("_")[0] in photo_by_subject]  # `7_L`
+        return lossless if holds_masks(with_ending) else []
     # `mask/1.jpg` beside `no_mask/1.jpg` shows a face.
     if {"mask", "masks"} & {*words} and {*photo.casefold().split(os.sep)} & {*IMAGE_FOLDERS}:
         return files
-    return [file for file in files if suffix_of(file) in MASK_SUFFIXES]
+    return lossless
 
 
 def _masks_by_their_pixels(files: list[str], photos: Mapping[str, list[str]]) -> list[str]:
@@ -100,13 +102,20 @@ def _masks_by_their_pixels(files: list[str], photos: Mapping[str, list[str]]) ->
         return any(_photo_rank(photo) > _photo_rank(file) for photo in photos[stem_of(file)] if photo != file)
 
     suspects = [file for file in files if file[-4:].lower() in (".png", ".tif", "tiff") and has_likelier_photo(file)]
-    return suspects if holds_masks(suspects) else []
+    return suspects if holds_masks(suspects) or are_blank(suspects) else []
 
 
 def holds_masks(files: Sequence[str]) -> bool:
-    """By a few of the files: the largest, since a blank mask shows nothing."""
-    largest = sorted(filter(os.path.isfile, files[:100]), key=os.path.getsize)[-_FILES_TO_LOOK_AT:]
-    return any(map(looks_like_mask, largest))
+    return any(map(looks_like_mask, _largest(files)))
+
+
+def are_blank(files: Sequence[str]) -> bool:
+    return all(pixels is not None and not pixels.any() for pixels in map(_pixels_or_none, _largest(files)))
+
+
+def _largest(files: Sequence[str]) -> list[str]:
+    """A few to judge the rest by. The small ones may be blank masks, which show nothing."""
+    return sorted(filter(os.path.isfile, files[:100]), key=os.path.getsize)[-_FILES_TO_LOOK_AT:]
 
 
 def _photo_rank(image: str) -> tuple[bool, bool]:
@@ -115,11 +124,16 @@ def _photo_rank(image: str) -> tuple[bool, bool]:
 
 def looks_like_mask(image: str) -> bool:
     """Patches of flat colour on black."""
-    try:
-        pixels = load_image(Path(image))
-    except ImageError:
+    if (pixels := _pixels_or_none(image)) is None:
         return False
     changes = (pixels[:, 1:] != pixels[:, :-1]).any(axis=2)
     if not changes.any() or pixels.any(axis=2).all():
         return False
     return bool(changes.mean() < _EDGE_SHARE)
+
+
+def _pixels_or_none(image: str) -> Pixels | None:
+    try:
+        return load_image(Path(image))
+    except ImageError:
+        return None

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -19,6 +19,7 @@ from mdata.converters.paths import (
     stem_of,
     subset_words,
     suffix_of,
+    words_apart,
     words_of,
 )
 from mdata.converters.reading import LabelError
@@ -49,6 +50,7 @@ class Folder:
         self.is_file = path.is_file()
         self.root = str(path.parent if self.is_file else path)
         self.files = [str(path)] if self.is_file else list(walk(self.root))
+        self.described_stems: Mapping[str, str] = {}  # of the photos of label files that are named otherwise
         self.split_of_folder = lru_cache(maxsize=None)(self._split_of_folder)
         self._folders_match = lru_cache(maxsize=None)(self._match_folders)
 
@@ -135,7 +137,7 @@ class Folder:
         label_stems = self._label_stems(label_folder, suffix)
         pairs_beside = sum((label_folder, stem) in self._by_place for stem in label_stems)
         pairs_across = sum(image_folder in map(folder_of, self._with_stem(stem)) for stem in label_stems)
-        label_words, image_words = subset_words(label_folder), subset_words(image_folder)
+        label_words, image_words = words_apart(label_folder, image_folder)
         if label_words <= image_words or image_words <= label_words:
             return image_words <= label_words or not pairs_beside
         if pairs_beside or self._label_stems(image_folder, suffix) or self._is_elsewhere(label_words, image_words):
@@ -150,7 +152,7 @@ class Folder:
         stems = defaultdict(list)
         for suffix, file in self._suffixes:
             if file not in self._photos:
-                stems[folder_of(file), suffix].append(stem_of(file))
+                stems[folder_of(file), suffix].append(self.described_stems.get(file) or stem_of(file))
         return stems
 
     def _is_elsewhere(self, wanted: frozenset[str], present: frozenset[str]) -> bool:
@@ -161,7 +163,7 @@ class Folder:
     @cached_property
     def _image_words(self) -> frozenset[str]:
         folders = {folder_of(image) for images in self._by_stem.values() for image in images}
-        return frozenset(word for folder in folders for word in subset_words(folder))
+        return frozenset(word for folder in folders for word in words_apart(self.root, folder)[1])
 
     def listed_image(self, listing: str, declared: str) -> str | None:
         """The image that a file with many images' labels calls `declared`, which may be a URL."""
@@ -179,10 +181,16 @@ class Folder:
             uploaded = _as_uploaded(re.sub(r"^[0-9a-f]{8}(-|__)", "", stem))  # Label Studio adds the digits
             images = self._with_stem(stem) or self._by_uploaded_stem.get(uploaded, [])
         declared_folders = folder_of(native(declared)).split(os.sep)
-        wanted = subset_words(here) | subset_words(declared_folders[-1])
+        named = subset_words(declared_folders[-1])
         if self._has_namesakes:
-            wanted |= {*split_named(words_of(stem_of(listing)))}
-        images = [image for image in images if not self._is_elsewhere(wanted, subset_words(folder_of(image)))]
+            named |= {*split_named(words_of(stem_of(listing)))}
+
+        def is_in_place(image: str) -> bool:
+            listing_words, image_words = words_apart(here, folder_of(image))
+            named_and_present = named & subset_words(folder_of(image))
+            return not self._is_elsewhere(listing_words | named, image_words | named_and_present)
+
+        images = list(filter(is_in_place, images))
         return self._closest(images, listing, declared) if images else None
 
     def _literal(self, folder: str, declared: str) -> str | None:

@@ -14,6 +14,7 @@ from mdata.converters.writing import Export, File
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import IMAGE_SUFFIXES
 from mdata.core.limits import check_numbers
+from mdata.core.words import many
 
 
 class Format(NamedTuple):
@@ -87,7 +88,7 @@ def _point_to_other_formats(reading: Reading, folder: Folder, path: Path, tried:
     """For a reading that has no labels."""
     counts = {name: len(_files_of(name, folder)) for name in FORMATS}
     others = {
-        name: f"{count} {name.removesuffix('s')} files (`{_command(name, path)}`)"
+        name: f"{many(count, name.removesuffix('s') + ' file')} (`{_command(name, path)}`)"
         for name, count in counts.items()
         if count and name != tried
     }

@@ -15,7 +15,8 @@ from mdata.core.objects import IGNORE_LABEL
 
 VOID = 255
 _CLASS_FILE = re.compile(
-    r"(_?class(es)?|labels?|names|id2label|label2id)[_-]?(names?|map|dict|colou?rs?|class_dict|list)?\.(txt|csv|json)",
+    r"(_?class(es)?|labels?|names|id2label|label2id)[_-]?(names?|map|dict|colou?rs?|class_dict|list)?\.(txt|csv|json)"
+    r"|codes\.txt|obj_class_to_machine_color\.json",
     re.IGNORECASE,
 )
 _BACKGROUND = re.compile(r"back ?ground|bg|fondo?|fundo|hintergrund|фон|背景")

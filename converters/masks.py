@@ -3,21 +3,20 @@
 import io
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from mdata.converters.companions import MASK_SUFFIXES, Companions, holds_masks, subject_of
 from mdata.converters.folder import Folder
 from mdata.converters.intake import Intake, Labels
 from mdata.converters.mask_legend import VOID, Legend, describe, name_values, read_legend, voc_colour
-from mdata.converters.mask_patches import Mask, Region, Value
+from mdata.converters.mask_pairs import find_masks, masks_by_photo
+from mdata.converters.mask_patches import WHITE, Mask, Region, Value
 from mdata.converters.paths import are_alternatives, folder_of, stem_of, subset_words, words_of
 from mdata.converters.reading import LabelError, Reading, ReadOptions, class_name
 from mdata.converters.repair import MAX_POINTS, Place
@@ -32,6 +31,7 @@ from mdata.core.sample import Sample
 
 UNNAMED_CLASS = "object"
 _INSTANCE_WORD = re.compile(r"segmentationobject\w*|instances?|inst|instanceids|pedmasks")
+_SINGLE_PATCH_SHARE = 0.7  # of instances; the others are cut in two by what lies on them
 _BORDER_PX = 8  # VOC draws a void line about this wide around each object
 
 
@@ -45,19 +45,20 @@ class _Traced(NamedTuple):
     regions: list[Region]
     repairs: list[str]
     is_deep: bool
+    has_zero: bool
     holds_instances: bool  # by its name, with no class mask beside it
 
 
 def read(folder: Folder, options: ReadOptions) -> Reading:
-    nearby = []
-    if not folder.companions.masks and holds_masks(files := folder.with_suffix(*MASK_SUFFIXES)):
-        folder.companions = Companions(files, [])  # the path names the masks alone
-        nearby = [str(file) for parent in Path(folder.root, "*").parents[:3] for file in parent.glob("*.*")]
-    if not folder.companions.masks:
+    if not find_masks(folder):
+        if gifs := folder.with_suffix(".gif"):
+            raise MdataError(f"GIF files such as {gifs[0]} are not read. If they are the masks, save them as PNG.")
         return Reading([])
     intake = Intake(folder, options)
+    parents = () if folder.images else Path(folder.root, "*").parents[:3]  # where the path names the masks alone
+    nearby = [str(file) for parent in parents for file in parent.glob("*.*")]
     legend = read_legend(folder.files + nearby, options.encoding)
-    masks_of = _masks_by_photo(intake)
+    masks_of, endings = masks_by_photo(intake)
     traced = []
     outcomes = map_threads(partial(_trace, folder=folder, legend=legend), masks_of.items())
     for photo, outcome in zip(masks_of, options.reporter.track(outcomes, "Reading masks", len(masks_of)), strict=True):
@@ -68,21 +69,9 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
         else:
             traced += outcome
     splits = intake.image_sets("Segmentation")
-    classes = _add(intake, traced, legend, splits)
+    classes = _add(intake, traced, endings, legend, splits)
     intake.add_remaining(splits=splits)
     return intake.finish(classes, took_masks=True)
-
-
-def _masks_by_photo(intake: Intake) -> dict[str, list[str]]:
-    folder, masks_of = intake.folder, defaultdict(list)
-    photo_names = {subject_of(photo): os.path.basename(photo) for photo in folder.images or folder.images_nearby}
-    for mask in folder.companions.masks:
-        with intake.reading(mask):
-            name = photo_names.get(subject_of(mask), "")
-            if not (photo := folder.image_of(mask, f"{stem_of(name)}.*")):
-                raise LabelError("no photo of this mask's name is beside it, nor in a folder nearby")
-            masks_of[photo].append(mask)
-    return masks_of
 
 
 def _trace(photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legend) -> list[_Traced] | MdataError:
@@ -98,7 +87,19 @@ def _trace(photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legen
                 regions = Mask(instance_files[0]).instances(mask)
             else:
                 regions = mask.regions(with_zero=legend.has_class_at_zero)
-            traced.append(_Traced(file, photo, header, mask.size, regions, mask.repairs, mask.is_deep, not class_files))
+            traced.append(
+                _Traced(
+                    file,
+                    photo,
+                    header,
+                    mask.size,
+                    regions,
+                    mask.repairs,
+                    is_deep=mask.is_deep,
+                    has_zero=not mask.codes.all(),
+                    holds_instances=not class_files,
+                )
+            )
     except (LabelError, ImageError) as error:
         return error
     return traced
@@ -109,12 +110,17 @@ def _names_instances(mask: str, folder: Folder) -> bool:
     return any(map(_INSTANCE_WORD.fullmatch, words_of(below)))
 
 
-def _add(intake: Intake, traced: list[_Traced], legend: Legend, splits: Mapping[str, tuple[str, ...]]) -> list[str]:
+def _add(
+    intake: Intake,
+    traced: list[_Traced],
+    endings: Mapping[str, str],
+    legend: Legend,
+    splits: Mapping[str, tuple[str, ...]],
+) -> list[str]:
     """Returns the classes."""
-    if _are_instances(intake, traced, legend):
-        traced = [_as_instances(mask) for mask in traced]
-    elif folder_classes := _folder_classes(traced):
-        traced, legend = _joined_by_photo(traced, folder_classes)
+    if not traced:
+        return []
+    traced, legend = _with_one_meaning(intake, _without_white_background(intake, traced, legend), endings, legend)
     names = name_values([[region.value for region in mask.regions if region.value] for mask in traced], legend)
     ranks: dict[Value | None, int] = {value: rank for rank, value in enumerate(names)}
     for mask in traced:
@@ -134,28 +140,74 @@ def _add(intake: Intake, traced: list[_Traced], legend: Legend, splits: Mapping[
     return legend.classes or [name for name in names.values() if name and name != IGNORE_LABEL]
 
 
+def _without_white_background(intake: Intake, traced: list[_Traced], legend: Legend) -> list[_Traced]:
+    white = Value(None, WHITE)
+    if legend.file or any(mask.has_zero or white not in (region.value for region in mask.regions) for mask in traced):
+        return traced
+    intake.notes.append("White was taken as the background, as every mask has it and none has black.")
+    return [mask._replace(regions=[region for region in mask.regions if region.value != white]) for mask in traced]
+
+
+def _with_one_meaning(
+    intake: Intake, traced: list[_Traced], endings: Mapping[str, str], legend: Legend
+) -> tuple[list[_Traced], Legend]:
+    """One mask for each photo, whose regions are instances or else have a class's value."""
+    is_black_and_white = all(len(mask.regions) <= 1 for mask in traced)
+    meaning = _meaning_of_endings(traced, endings) if is_black_and_white else None
+    if meaning and (intake.options.mask_values or meaning) == "instances":
+        intake.notes.append("Each mask file was taken as one object (or use --mask-values classes).")
+        return _joined_by_photo(list(map(_as_instances, traced))), legend
+    if meaning:
+        intake.notes.append("The endings of the masks' names were taken as classes (or use --mask-values instances).")
+        return _with_file_classes(traced, {mask.file: class_name(endings[mask.file]) for mask in traced})
+    if _are_instances(intake, traced, legend):
+        return list(map(_as_instances, traced)), legend
+    if is_black_and_white and (folder_classes := _folder_classes(traced)):
+        return _with_file_classes(traced, {mask.file: folder_classes[folder_of(mask.file)] for mask in traced})
+    return traced, legend
+
+
+def _meaning_of_endings(traced: list[_Traced], endings: Mapping[str, str]) -> Literal["classes", "instances"] | None:
+    """`7_coal.png` and `7_gangue.png` are classes. `7_1.png` and `7_2.png` are instances, if each is one patch."""
+    written = {endings.get(mask.file, "") for mask in traced}
+    if "" in written or len(written) < 2:
+        return None
+    if not any(re.search(r"\d", ending) for ending in written):
+        return "classes"
+    if len({mask.photo for mask in traced}) == len(traced):
+        return None
+    return "instances" if _are_single_patches(traced) else "classes"
+
+
+def _are_single_patches(traced: list[_Traced]) -> bool:
+    patch_counts = [len(region.outline) for mask in traced for region in mask.regions]
+    return patch_counts.count(1) >= _SINGLE_PATCH_SHARE * len(patch_counts)
+
+
 def _are_instances(intake: Intake, traced: list[_Traced], legend: Legend) -> bool:
     """Whether the values number objects: then nearly each is one patch, and they are many or count up to the last."""
     if any(region.is_instance for mask in traced for region in mask.regions):
         return False
     if intake.options.mask_values:
         return intake.options.mask_values == "instances"
-    regions = [region for mask in traced for region in mask.regions]
-    counts = {len(mask.regions) for mask in traced} - {0}
-    most = max(counts, default=0)
-    are_single = sum(len(region.outline) == 1 for region in regions) >= 0.7 * len(regions)
-    have_no_gaps = all(
-        [region.value and region.value.number for region in mask.regions] == [*range(1, len(mask.regions) + 1)]
-        for mask in traced
-    )
-    are_many = most >= 8 or len({region.value for region in regions}) > 32 or any(mask.is_deep for mask in traced)
-    by_content = len(legend.classes) <= 1 and most > 1 and are_single
-    by_content = by_content and (are_many or (have_no_gaps and len(counts) > 1 and most > 2))
-    if by_content or all(mask.holds_instances for mask in traced):
+    may_be_instances = len(legend.classes) <= 1 and _are_single_patches(traced)
+    if (may_be_instances and _values_count_objects(traced)) or all(mask.holds_instances for mask in traced):
         intake.notes.append("Each mask value was taken as one object (or use --mask-values classes).")
         return True
     intake.notes.append("Mask values were taken as classes, and patches as objects (or use --mask-values instances).")
     return False
+
+
+def _values_count_objects(traced: list[_Traced]) -> bool:
+    values_per_mask = {len(mask.regions) for mask in traced} - {0}
+    most = max(values_per_mask, default=0)
+    distinct_values = {region.value for mask in traced for region in mask.regions}
+    are_many = most >= 8 or len(distinct_values) > 32 or any(mask.is_deep for mask in traced)
+    have_no_gaps = all(
+        [region.value and region.value.number for region in mask.regions] == [*range(1, len(mask.regions) + 1)]
+        for mask in traced
+    )
+    return (most > 1 and are_many) or (most > 2 and have_no_gaps and len(values_per_mask) > 1)
 
 
 def _as_instances(mask: _Traced) -> _Traced:
@@ -170,7 +222,7 @@ def _as_instances(mask: _Traced) -> _Traced:
 
 def _folder_classes(traced: Sequence[_Traced]) -> dict[str, str]:
     """The class of each folder, where photos have a black and white mask for each, as in `masks/coal/a.png`."""
-    if len({mask.photo for mask in traced}) == len(traced) or any(len(mask.regions) > 1 for mask in traced):
+    if len({mask.photo for mask in traced}) == len(traced):
         return {}
     folders = {folder_of(mask.file): folder_of(mask.photo) for mask in traced}
     names = {
@@ -185,21 +237,30 @@ def _folder_classes(traced: Sequence[_Traced]) -> dict[str, str]:
     return {folder: class_name(folder_names[-1]) for folder, folder_names in names.items()}
 
 
-def _joined_by_photo(traced: list[_Traced], folder_classes: Mapping[str, str]) -> tuple[list[_Traced], Legend]:
-    """As if each photo had one mask, with a number for each folder's class."""
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(folder_classes.values()), 1)}
+def _with_file_classes(traced: list[_Traced], classes: Mapping[str, str]) -> tuple[list[_Traced], Legend]:
+    """As if each photo had one mask, with a number for each file's class."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(classes.values()), 1)}
+    numbered = []
+    for mask in traced:
+        value = Value(numbers[classes[mask.file]], None)
+        numbered.append(mask._replace(regions=[region._replace(value=value) for region in mask.regions]))
+    return _joined_by_photo(numbered), Legend("the masks' paths", {number: name for name, number in numbers.items()})
+
+
+def _joined_by_photo(traced: list[_Traced]) -> list[_Traced]:
     joined: dict[str, _Traced] = {}
     for mask in traced:
-        value = Value(numbers[folder_classes[folder_of(mask.file)]], None)
-        regions = [region._replace(value=value) for region in mask.regions]
         first = joined.setdefault(mask.photo, mask._replace(regions=[]))
-        first.regions.extend(regions)
+        first.regions.extend(mask.regions)
         if mask.size != first.size and sorted(first.size) == sorted(mask.header[:2]):
             joined[mask.photo] = mask._replace(regions=first.regions)  # so that the wrong size is the one checked
-    return list(joined.values()), Legend("the folders' names", {number: name for name, number in numbers.items()})
+    return list(joined.values())
 
 
 def _labels(mask: _Traced, names: Mapping[Value, str | None], legend: Legend) -> Labels:
+    if sorted(mask.size) != sorted(mask.header[:2]):
+        sizes = "the mask has the size {}x{}, but its photo is {}x{}".format(*mask.size, *mask.header[:2])
+        raise LabelError(f"{sizes}; put back the photo that was labelled, or resize the mask by the nearest pixel")
     unnamed = legend.classes[0] if len(legend.classes) == 1 else UNNAMED_CLASS
     labels = Labels(declared_size=mask.size, repairs=list(mask.repairs))
     points = sum(len(ring) for region in mask.regions for ring in region.outline)

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import takewhile
 
 from mdata.core.images import IMAGE_SUFFIXES
 
@@ -16,7 +17,7 @@ _SPLIT_NAME = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:\d{4})?", re.IG
 # Words that say what kind of file a folder holds, and not which part of the set.
 _KIND_WORD = re.compile(
     r"(jpeg|png|ped)?(image|img|pic|picture|photo|frame|jpe?g|png|rgb|raw|label|labeltxt|annotation|annot|anno|ann"
-    r"|xml|json|txt|mask|gt|instance|output|data|dataset|dir|yolo|voc|coco|labelme|default)s?"
+    r"|xml|json|txt|mask|gt|gtfine|groundtruth|leftimg8bit|instance|output|data|dataset|dir|yolo|voc|coco|labelme|default)s?"
     r"|segmentation\w*|图片|图像|照片|原图|标注|标签|"
 )
 
@@ -59,8 +60,17 @@ def split_named(words: Iterable[str]) -> tuple[str, ...]:
 @lru_cache(maxsize=4096)
 def subset_words(folder: str) -> frozenset[str]:
     """The words that may name a part of a set, such as a camera or a split: `cam1` and `val` in `cam1/labels/valid`."""
+    folder = re.sub(r"(?i)ground[ _-]truth", "gt", folder)
     words = (word for word in words_of(folder) if not _KIND_WORD.fullmatch(word))
     return frozenset((*split_named([word]), word)[0] for word in words)
+
+
+@lru_cache(maxsize=4096)
+def words_apart(first_folder: str, second_folder: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The subset words of each, from where the two paths part. A folder above both may be called `cam1` too."""
+    first, second = first_folder.split(os.sep), second_folder.split(os.sep)
+    shared = sum(takewhile(bool, map(str.__eq__, first, second)))
+    return subset_words(os.sep.join(first[shared:])), subset_words(os.sep.join(second[shared:]))
 
 
 def are_alternatives(first_words: Iterable[str], second_words: Iterable[str]) -> bool:

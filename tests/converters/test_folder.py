@@ -50,6 +50,7 @@ def test_labels_go_on_the_photo_and_not_on_its_mask(tmp_path, format_name, mask)
         ("cam1/0001", ["cam2/0001.jpg"]),
         ("labels/cam1/0001", ["images/cam2/0001.jpg"]),
         ("train/labels/0001", ["valid/images/0001.jpg"]),
+        ("cam1/week2/cam1/0001", ["cam1/week2/cam2/0001.jpg"]),
         ("north/0001", ["south/0001.jpg", "north/0002.jpg"]),
     ],
 )

@@ -159,6 +159,13 @@ def test_a_folder_for_each_class(tmp_path):
         ("PNGImages/a.png", "PedMasks/a_mask.png"),
         ("images/a.png", "drawn/a.png"),
         ("images/a.jpg", "masks/a.jpg"),
+        ("train/01TP_1.png", "train_labels/01TP_1_L.png"),
+        ("leftImg8bit/val/u_1_leftImg8bit.png", "gtFine/val/u_1_gtFine_labelIds.png"),
+        ("test/crack/0.png", "ground_truth/crack/0_mask.png"),
+        ("a_img.tif", "a_masks.tif"),
+        ("a.tif", "a_cp_masks.png"),
+        ("7/image.png", "7/mask.png"),
+        ("x7/images/x7.png", "x7/masks/0c3f.png"),
         ("原图/煤.bmp", "标签/煤.bmp"),
     ],
 )
@@ -166,6 +173,48 @@ def test_layouts(tmp_path, photo, mask):
     write_image(tmp_path / photo), write_mask(tmp_path / mask, bands(255))
     sample = only(read("masks", tmp_path))
     assert (sample.name, sample.objects.boxes_xyxy.tolist()) == (photo, [[0, 10, 10, 30]])
+
+
+@pytest.mark.parametrize(
+    ("masks", "options", "expected"),
+    [
+        ({"0_Coal": bands(255, 0, 255), "0_gangue": bands(0, 255)}, {}, ["Coal", "Coal", "gangue"]),
+        ({"0_1": bands(255), "0_2": bands(0, 255)}, {}, ["object", "object"]),
+        ({"0_1": bands(255), "0_2": bands(0, 255)}, {"mask_values": "classes"}, ["1", "2"]),
+        ({"0_1": bands(255, 0, 255), "0_2": bands(0, 255)}, {}, ["1", "1", "2"]),
+        ({"0": bands(1, 2), "0_color": bands(1, 2)[..., None] * np.uint8([90, 20, 5])}, {}, ["1", "2"]),
+    ],
+)
+def test_several_files_for_a_photo(tmp_path, masks, options, expected):
+    write_image(tmp_path / "images/0.jpg")
+    for stem, values in masks.items():
+        write_mask(tmp_path / f"masks/{stem}.png", values)
+    assert labels(tmp_path, **options) == [expected]
+    assert list(by_name(read("images", tmp_path))) == ["images/0.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("photos", "masks"),
+    [
+        (["images/7.jpg", "images/8.jpg"], ["masks/7_2.png", "masks/8.png"]),
+        (["b/image.png"], ["a/mask.png", "b/mask.png"]),
+        (["b/images/b.png"], ["a/masks/0c3f.png", "b/masks/77e1.png"]),
+    ],
+)
+def test_a_mask_whose_photo_is_gone_takes_no_other(tmp_path, photos, masks):
+    for photo in photos:
+        write_image(tmp_path / photo)
+    for mask in masks:
+        write_mask(tmp_path / mask, bands(255))
+    reading = read("masks", tmp_path)
+    assert [problem.file for problem in reading.problems if problem.rejected] == [tmp_path / masks[0]]
+    assert [entry.label_file for entry in reading.entries if entry.label_file] == [tmp_path / masks[1]]
+
+
+def test_white_is_the_background_of_colours_only_where_there_is_no_black(tmp_path):
+    colours = np.uint8([[255, 255, 255], [200, 10, 10], [0, 0, 0]])
+    assert labels(write_set(tmp_path / "white", [colours[bands(1)]])) == [["#c80a0a"]]
+    assert labels(write_set(tmp_path / "black", [colours[bands(1, 2)]])) == [["#c80a0a", "#ffffff"]]
 
 
 def test_a_mask_of_the_stored_pixels_is_turned_with_its_photo(tmp_path):
@@ -183,7 +232,7 @@ def test_soft_edges_of_one_class_are_made_sharp(tmp_path):
     ("mask", "cause"),
     [
         (bands(3), "the value 3, which"),
-        (bands(1)[:40], "100x40, but the image is 100x80"),
+        (bands(1)[:40], "100x40, but its photo is 100x80"),
         (texture(0, 100, 80), "blurred edges"),
         (cv2.GaussianBlur(VOC[bands(1, 2)], (9, 9), 2), "blurred edges"),
         (bands(0.5, dtype=np.float32), "whole numbers"),
