@@ -45,8 +45,11 @@ def read_class_rows(file: str, encoding: str) -> list[ClassRow]:
     lines = [line for line in lines if not line.startswith("#")]
     if not any(map(str.strip, lines)) or max(map(len, lines)) > _LONGEST_LINE:
         raise LabelError("expected a line for each class, such as `1 coal`")
-    if rows := _rows_under_header(lines):
-        return rows
+    try:
+        if rows := _rows_under_header(lines):
+            return rows
+    except csv.Error as error:
+        raise LabelError(f"the table is broken ({error}); look for a stray quote") from error
     is_csv = file.lower().endswith(".csv")
     lines = [line.replace('"', "").strip(",; \t") if is_csv else line.strip() for line in lines]
     return _rows_of_lines(lines, is_table=(is_csv or is_json) and any(re.search("[,;:]", line) for line in lines))
@@ -56,7 +59,7 @@ def _json_lines(file: str, encoding: str) -> list[str]:
     content = read_json(file, encoding)
     if not isinstance(content, dict) or not all(isinstance(value, str | int | list) for value in content.values()):
         raise LabelError('expected names with their values, such as {"0": "background", "1": "coal"}')
-    return [f"{key}: {value}" for key, value in content.items()]
+    return [" ".join(f"{key}: {value}".split()) for key, value in content.items()]
 
 
 def _rows_under_header(lines: Sequence[str]) -> list[ClassRow]:
@@ -65,6 +68,8 @@ def _rows_under_header(lines: Sequence[str]) -> list[ClassRow]:
         delimiter = max(",;\t", key=line.count)
         headings, *records = csv.reader(lines[position:], delimiter=delimiter, skipinitialspace=True)
         records = [[*record, *[""] * len(headings)] for record in records if any(map(str.strip, record))]
+        if not records:
+            break
         columns = _columns(headings, records)
         if "name" in columns and ({"number", "colour"} & columns.keys() or {*"rgb"} <= columns.keys()):
             return [_table_row({key: record[column].strip() for key, column in columns.items()}) for record in records]
@@ -88,6 +93,8 @@ def _columns(headings: Sequence[str], records: Sequence[Sequence[str]]) -> dict[
 
 
 def _table_row(cells: dict[str, str]) -> ClassRow:
+    if not cells["name"]:
+        raise LabelError(f"the row with {', '.join(filter(None, cells.values())) or 'no value'} has no name")
     if "colour" in cells:
         if not (match := re.fullmatch(f"{_RGB}|{_HEX}", cells["colour"])):
             raise LabelError(f"the colour of {cells['name']} is {cells['colour']!r}; write it as #800000")

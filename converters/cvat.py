@@ -69,6 +69,8 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
             return "is not a CVAT file"
         classes.extend(class_name(label.findtext("name")) for label in _declared_labels(root))
         _add_images(intake, file, root)
+        if root.find(".//tag") is not None and options.missing_labels != "empty":
+            intake.doubt_empty_images(file)
         return None
 
     intake.read_listings(folder.with_suffix(".xml"), read_file)

@@ -27,6 +27,8 @@ from mdata.core.files import WORK_FOLDER
 from mdata.core.images import IMAGE_SUFFIXES
 
 _SKIPPED_FOLDERS = re.compile(rf"\..*|__MACOSX|{WORK_FOLDER}|x-anylabeling-exif-backup|\$RECYCLE\.BIN")
+# Label Studio puts eight random hex digits before a name. A date or a counter is part of the name itself.
+_UPLOAD_PREFIX = re.compile(r"^(?!(19|20|00)\d{6})[0-9a-f]{8}(-|__)")
 _UNREAD_SUFFIXES = ".arw .cr2 .cr3 .dcm .dng .exr .heic .heif .hif .jp2 .jxl .nef .orf .pgm .ppm .raf .rw2"
 
 
@@ -124,6 +126,8 @@ class Folder:
         """The images, in any folder, of the label file's name or the declared one, with no such file beside them."""
         stems = dict.fromkeys([stem_of(label_file), stem_of(native(declared))])
         images = [image for stem in stems for image in self._with_stem(stem) if image != label_file]
+        if not images and _UPLOAD_PREFIX.match(stem_of(label_file)):
+            images = self._uploaded_as(stem_of(label_file))
         labels_beside = {image: image.rpartition(".")[0] + suffix_of(label_file) for image in images}
         return [image for image, beside in labels_beside.items() if beside == image or not os.path.exists(beside)]
 
@@ -178,8 +182,7 @@ class Folder:
         if not (images := self._with_stem(stem)):
             declared = path_in_url(declared)
             stem = stem_of(native(declared))
-            uploaded = _as_uploaded(re.sub(r"^[0-9a-f]{8}(-|__)", "", stem))  # Label Studio adds the digits
-            images = self._with_stem(stem) or self._by_uploaded_stem.get(uploaded, [])
+            images = self._with_stem(stem) or self._uploaded_as(stem)
         declared_folders = folder_of(native(declared)).split(os.sep)
         named = subset_words(declared_folders[-1])
         if self._has_namesakes:
@@ -203,6 +206,9 @@ class Folder:
 
     def _with_stem(self, stem: str) -> list[str]:
         return self._by_stem.get(stem, [])
+
+    def _uploaded_as(self, stem: str) -> list[str]:
+        return self._by_uploaded_stem.get(_as_uploaded(_UPLOAD_PREFIX.sub("", stem)), [])
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:

@@ -96,7 +96,8 @@ def _point_to_other_formats(reading: Reading, folder: Folder, path: Path, tried:
     is_wrong_format = labels and not counts[tried] and tried not in _UNLABELLED_FORMATS
     if is_wrong_format or not (reading.entries or reading.problems):
         holds = " and ".join(others.values()) or "no labels, images or video. An archive must be unpacked first"
-        raise MdataError(f"Found nothing to import as {tried} in {path}. It holds {holds}.")
+        reasons = [] if labels else reading.notes[:1]  # why a file of a format that mdata does not know was passed over
+        raise MdataError(" ".join([f"Found nothing to import as {tried} in {path}. It holds {holds}.", *reasons]))
     if labels and options.empty:
         raise MdataError(f"{path} holds {labels}, so its images are not all empty. Put the empty ones in a folder.")
     if tried == "images":

@@ -95,6 +95,8 @@ class Intake:
         if earlier := self._entries.get(image):
             if earlier.label_file and earlier.sample.labels_digest() != sample.labels_digest():
                 self.leave_out(image)
+                if earlier.label_file == source:
+                    raise LabelError(f"two of its entries give different labels for {image}; remove the wrong one")
                 raise LabelError(
                     f"{earlier.label_file} gives other labels for the same image, {image}; "
                     "remove one of the two, or import the right one by its file name"
@@ -156,6 +158,14 @@ class Intake:
             is_new = box_ious(more.boxes_xyxy, known.boxes_xyxy).max(axis=1, initial=0) < _SAME_OBJECT_IOU
             objects = Objects.joined([known, more[is_new]]) if is_new.any() else earlier.sample.objects
             self._entries[image] = earlier._replace(sample=replace(earlier.sample, objects=objects))
+
+    def doubt_empty_images(self, listing: str) -> None:
+        """For a file that gives whole images a class. If it has no shape at all, nobody has looked for objects."""
+        entries = {image: entry for image, entry in self._entries.items() if entry.label_file == Path(listing)}
+        if not any(entry.sample.objects for entry in entries.values()):
+            for image, entry in entries.items():
+                self._entries[image] = entry._replace(sample=replace(entry.sample, objects=None))
+            self.notes.append(f"{self.folder.name_of(listing)} only classifies whole images, so they are unlabelled.")
 
     def has(self, image: str) -> bool:
         return image in self._entries

@@ -1,6 +1,7 @@
 """Label Studio's JSON and JSON-MIN. Coordinates are percentages of the image's width and height."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -73,8 +74,17 @@ def _add_tasks(intake: Intake, file: str, tasks: Sequence[Json | None]) -> None:
             continue
         tags = split_named([str(data.get("split"))]) or file_split
         intake.add_listed(file, url, partial(_task_labels, task), tags)
+    if any(_classifies(task) for task in tasks if task):
+        intake.doubt_empty_images(file)
     if predicted := sum(bool(task and task.get("predictions")) for task in tasks):
         intake.notes.append(f"Tasks with a model's predictions, which are no labels and were left out: {predicted:,}.")
+
+
+def _classifies(task: Json) -> bool:
+    with suppress(*MALFORMED):  # such a task has been rejected
+        results = [result for annotation in task["annotations"] for result in annotation["result"]]
+        return any(result.get("type") in ("choices", "taxonomy") for result in results)
+    return False
 
 
 def _task_labels(task: Json, header: Header) -> Labels:

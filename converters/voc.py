@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from mdata.converters.folder import Folder
-from mdata.converters.ignore_flags import says_ignore, without_ignore_flags
+from mdata.converters.ignore_flags import is_set, says_ignore, without_ignore_flags
 from mdata.converters.intake import Intake, Labels
 from mdata.converters.paths import stem_of
 from mdata.converters.reading import LabelError, Reading, ReadOptions, class_name
@@ -27,7 +27,7 @@ from mdata.core.objects import IGNORE_LABEL, Ring, Shape
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _CORNERS = ("_left_top", "_right_top", "_right_bottom", "_left_bottom")
 _OBJECT_DEFAULTS = {"pose": "Unspecified", "truncated": "0"}
-_READ_TAGS = ("name", "difficult", "type")
+_READ_TAGS = ("name", "difficult", "type", "deleted")
 
 
 def read(folder: Folder, options: ReadOptions) -> Reading:
@@ -59,6 +59,9 @@ def _labels(root: Element) -> Labels:
     first_pixel = 1 if re.search(r"VOC ?20\d\d", root.findtext("source/database") or "") else 0
     for number, element in enumerate(root.iter("object"), 1):
         place = Place(name=f"object {number}")
+        if is_set(element.findtext("deleted")):  # the LabelMe website keeps those in the file
+            labels.repairs.append(place.describe("dropped, as the file says that it was deleted"))
+            continue
         try:
             labels.add(_shape(element, first_pixel), place)
         except LabelError as error:

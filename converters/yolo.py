@@ -246,6 +246,8 @@ def _check(values: list[float], score: float | None, field_count: int) -> None:
             f"{field_count} fields; a row is `class cx cy w h` or `class x1 y1 x2 y2 x3 y3 ...`, "
             "and keypoints need `kpt_shape` in data.yaml"
         )
+    if 2 in values and set(values[6::3]) <= {0, 1, 2} and len(values) > 6:  # every third number is a visibility
+        raise LabelError("the row looks like a box with keypoints, and those need `kpt_shape` in data.yaml")
     for value in values:
         if not -_SLACK <= value <= 1 + _SLACK:
             cause = "is not a number" if value != value else "is far outside 0..1; are these pixel coordinates?"

@@ -120,3 +120,27 @@ def test_photos_can_be_declared_empty_unless_they_have_labels(tmp_path):
 def test_options_that_cannot_apply_are_refused(tmp_path, format_name, options, message):
     with pytest.raises(UsageError, match=message):
         read(format_name, tmp_path, **options)
+
+
+@pytest.mark.parametrize("format_name", FORMATS)
+@pytest.mark.parametrize(("prefix", "is_labelled"), [("0a1b2c3d-", True), ("73019482__", True), ("20260104-", False)])
+def test_label_studios_prefix_is_no_part_of_a_name_but_a_date_is(tmp_path, format_name, prefix, is_labelled):
+    write_image(tmp_path / "images/belt 1.jpg")
+    write_labels(format_name, tmp_path / f"labels/{prefix}belt_1", f"{prefix}belt_1.jpg")
+    assert states(read(format_name, tmp_path)) == {"images/belt 1.jpg": is_labelled}
+
+
+def test_a_file_that_only_classifies_images_does_not_make_them_empty(tmp_path):
+    choice = {"type": "choices", "value": {"choices": ["torn"]}}
+    task = {"data": {"image": "a.jpg"}, "annotations": [{"result": [choice]}]}
+    write_text(tmp_path / "tasks.json", json.dumps([task]))
+    write_text(tmp_path / "cvat.xml", '<annotations><image name="a.jpg"><tag label="torn"/></image></annotations>')
+    write_image(tmp_path / "a.jpg")
+    assert states(read("label-studio", tmp_path)) == states(read("cvat", tmp_path)) == {"a.jpg": False}
+    assert states(read("cvat", tmp_path, missing_labels="empty")) == {"a.jpg": True}
+
+
+def test_a_file_of_an_unknown_format_is_named(tmp_path):
+    write_image(tmp_path / "a.jpg"), write_text(tmp_path / "via.json", '{"a.jpg1": {"regions": []}}')
+    with pytest.raises(MdataError, match=r"1 image file .* via\.json has no `images`"):
+        read("coco", tmp_path)

@@ -78,7 +78,7 @@ def test_black_and_white_masks_have_one_class(tmp_path):
         ("classes.csv", 'class,name,color\n1,coal,#800000\n2,gangue,"(0, 128, 0)"'),
         ("classes.txt", "像素值\t类别\n0\t背景\n1\tcoal\n2\tgangue"),
         ("label_colors.txt", "128 0 0\tcoal\n0 128 0\tgangue\n0 0 0\tVoid"),
-        ("id2label.json", '{"0": "background", "1": "coal", "2": "gangue"}'),
+        ("id2label.json", '{"0": "background", "1": "coal\\n", "2": "gangue"}'),
     ],
 )
 def test_class_files(tmp_path, name, text):
@@ -100,6 +100,7 @@ def test_a_name_may_start_with_a_number(tmp_path):
         ("classes.csv", "name,r,g,b\ncoal,about 128,0,0\ngangue,0,128,0", "coal has 'about 128'"),
         ("classes.csv", "name,r,g,b\ncoal,128,0,0\ngangue,0,300,0", "from 0 to 255"),
         ("classes.csv", "id,value,name\n0,1,coal\n1,2,gangue", "both `id` and `value`"),
+        ("classes.csv", "id,name\n1,\n2,gangue", "the row with 1 has no name"),
         ("id2label.json", '{"1": null, "2": "gangue"}', "expected names with their values"),
     ],
 )

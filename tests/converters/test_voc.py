@@ -86,3 +86,10 @@ def test_an_image_in_two_image_sets_has_both_tags(tmp_path):
     write_text(tmp_path / "Annotations/a.xml", voc()), write_image(tmp_path / "JPEGImages/a.jpg")
     write_text(tmp_path / "ImageSets/Main/train.txt", "a"), write_text(tmp_path / "ImageSets/Main/val.txt", "a")
     assert only(read("voc", tmp_path)).tags == ("train", "val")
+
+
+def test_an_object_that_the_file_calls_deleted_is_dropped(tmp_path):
+    box = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"
+    objects = "".join(f"<object><name>rock{flag}</name><deleted>{flag}</deleted>{box}</object>" for flag in "01")
+    write_image(tmp_path / "a.jpg"), write_text(tmp_path / "a.xml", f"<annotation>{objects}</annotation>")
+    assert only(read("voc", tmp_path)).objects.labels == ("rock0",)

@@ -215,3 +215,8 @@ def test_an_ignore_region_is_painted_in_the_export_alone(project, tmp_path):
     assert any("painted grey" in note for note in project.export("yolo", tmp_path / "out", link=True).notes)
     painted = load_image(tmp_path / "out/images/train/a.png")[..., 0]
     assert ((painted == 114).sum(), painted[45, 45], load_image(photo).max()) == (1500, 0, 0)
+
+
+def test_keypoints_with_no_kpt_shape_ask_for_it(tmp_path):
+    write_image(tmp_path / "a.jpg"), write_text(tmp_path / "a.txt", "0 .15 .35 .2 .3 .1 .3 2 .2 .4 0")
+    assert "`kpt_shape`" in rejections(read("yolo", tmp_path))[0][2]
