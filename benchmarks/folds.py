@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.model_selection import KFold
 
 from harness import command, job, options, scratch
-from mdata.curate.dealing import FamilyKFold, worst_share_error
-from mdata.curate.folds import class_counts
+from mdata.curate.balancing import worst_share_error
+from mdata.curate.dealing import FamilyKFold
+from mdata.curate.units import class_counts
 from mdata.history.snapshot import Snapshot
 
 K = 10

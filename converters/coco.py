@@ -159,9 +159,10 @@ def _outline(segmentation: Any, size: tuple[int, int]) -> Outline:
 
 
 def write(export: Export) -> Iterator[File]:
-    for split in ("train", "val") if export.for_fold else (None,):
+    splits = sorted({item.split or "train" for item in export.items})
+    for split in splits if export.folder_per_split else [None]:
         folder = f"{split}/" if split else ""
-        items = [item for item in export.items if split in (None, item.split)]
+        items = [item for item in export.items if split in (None, item.split or "train")]
         yield from ((f"{folder}images/{item.image_name}", item.sample) for item in items)
         yield f"{folder}annotations.json", _file(items, export)
 

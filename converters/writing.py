@@ -4,7 +4,8 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from hashlib import file_digest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample, checked_header
 
 MANIFEST = ".mdata-export.json"
+CHECKSUMS = "SHA256SUMS"
 DECIMALS_PX = 4
 _BATCH = 100
 _NEUTRAL_GREY = 114  # what YOLO trainers pad images with
@@ -48,7 +50,7 @@ class Export:
     samples: Sequence[tuple[Sample, str | None]]  # each with the split that it is written to
     classes: Mapping[str, int]
     numbers: Mapping[str, int] = field(default_factory=dict)  # of all the project's samples, by id
-    for_fold: bool = False
+    folder_per_split: bool = False  # for a format that would else have one file for all
     boxes_only: bool = False
     notes: list[str] = field(default_factory=list)  # a writer adds what its format cannot hold
 
@@ -78,6 +80,8 @@ class Origin:
 
     project_id: str
     classes: dict[str, int]
+    release: str = ""  # which only the same export may replace
+    options: str = ""  # that tell one export of that release from another
 
 
 @dataclass(frozen=True)
@@ -89,28 +93,41 @@ class _Manifest:
 
 
 def save(
-    out: Path, files: Iterable[File], *, link: bool = False, origin: Origin | None = None, reporter: Reporter = SILENT
+    out: Path,
+    files: Iterable[File],
+    *,
+    link: bool = False,
+    origin: Origin | None = None,
+    with_checksums: bool = False,
+    reporter: Reporter = SILENT,
 ) -> None:
     """Write `files` below `out`, in the place of an earlier export there and of nothing else."""
     contents = dict(files)
+    names = [*contents, CHECKSUMS] if with_checksums else list(contents)
     prefix = os.path.join(out, "")
     earlier = _earlier_files(out)
     if out.exists():
-        for name in contents.keys() - earlier:
+        for name in set(names) - earlier:
             if os.path.lexists(prefix + name):
                 raise MdataError(f"{prefix + name} exists and mdata did not write it. Export to a new folder.")
-    write_record(out / MANIFEST, _Manifest([*earlier, *contents], finished=False))
+    write_record(out / MANIFEST, _Manifest([*earlier, *names], finished=False, origin=origin))
     for name in earlier:  # left in place, one fold's val images would stay among the next one's train images
         Path(prefix + name).unlink(missing_ok=True)
     write_files(out, contents, reporter, link=link)
-    write_record(out / MANIFEST, _Manifest(list(contents), finished=True, origin=origin))
+    if with_checksums:
+        (out / CHECKSUMS).write_bytes("".join(map_threads(partial(_checksum_line, out), sorted(contents))).encode())
+    write_record(out / MANIFEST, _Manifest(names, finished=True, origin=origin))
+
+
+def read_origin(folder: Path) -> Origin | None:
+    return read_record(folder / MANIFEST, _Manifest, "Delete it.").origin if (folder / MANIFEST).is_file() else None
 
 
 def exported_classes(path: Path, project_id: str) -> dict[str, int] | None:
     """The project's classes when it exported `path`; None if it did not."""
     for folder in (path, *path.parents):
         if (folder / MANIFEST).is_file():
-            origin = read_record(folder / MANIFEST, _Manifest, "Delete it.").origin
+            origin = read_origin(folder)
             return origin.classes if origin and origin.project_id == project_id else None
     return None
 
@@ -151,6 +168,12 @@ def _earlier_files(out: Path) -> set[str]:
         if os.path.lexists(prefix + name) and os.lstat(prefix + name).st_mtime_ns > written_ns:
             raise MdataError(f"{prefix + name} was changed after the last export. Export to a new folder.")
     return names
+
+
+def _checksum_line(out: Path, name: str) -> str:
+    """As `sha256sum` writes it."""
+    with (out / name).open("rb") as file:
+        return f"{file_digest(file, 'sha256').hexdigest()}  {name}\n"
 
 
 def _link(image: Path, target: str) -> None:

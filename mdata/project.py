@@ -25,20 +25,24 @@ if TYPE_CHECKING:
     from mdata.core.counts import Counts
     from mdata.curate.finding import Finding
     from mdata.curate.folding import Folded
+    from mdata.curate.splitting import SplitSummary
     from mdata.deploy.clearances import Clearances
     from mdata.deploy.exporting import Onnx
     from mdata.deploy.predicting import Predicted
     from mdata.deploy.rock_sizes import RockSizes
     from mdata.editing.choosing import Choice
     from mdata.editing.copies import Augmented
+    from mdata.editing.diffing import Diff
     from mdata.editing.exporting import Exported
     from mdata.editing.importing import Imported
+    from mdata.editing.releasing import Released
     from mdata.editing.relinking import Relinked
     from mdata.editing.statistics import Stats
     from mdata.editing.tagging import Tagged
     from mdata.experiments.comparing import Compared
     from mdata.experiments.training import FinalRun, Ranking
     from mdata.experiments.tuning import Tuned
+    from mdata.history.releases import Release
     from mdata.history.restoring import Restored
     from mdata.review.annotating import RoundTrip
     from mdata.review.deciding import Decided, Suspects
@@ -115,12 +119,44 @@ class Project:
 
     @collector_paused()
     def export(
-        self, format: str, out: str | Path, *, fold: int | None = None, link: bool = False, boxes: bool = False
+        self,
+        format: str,
+        out: str | Path,
+        *,
+        images: Names = (),
+        tags: Names = (),
+        classes: Names = (),
+        view: str | None = None,
+        **options: Any,
     ) -> Exported:
-        """Write the project, or one fold's train and val sets. `link` links the images; `boxes` drops outlines."""
+        """Write the project, a `release`, or one `fold`'s train and val sets; all of it, or the chosen images.
+
+        `link` links the images, `boxes` drops outlines, and `allow_leaks` writes an imported split that leaks.
+        """
         from mdata.editing.exporting import export
 
-        return export(self._repository, format, _absolute(out), fold, link=link, boxes=boxes)
+        return export(self._repository, format, _absolute(out), self._choice(images, tags, classes, view), **options)
+
+    @collector_paused()
+    def release(self, name: str, *, allow_leaks: bool = False, lang: str | None = None) -> Released:
+        """Freeze the labels, classes and split. `lang` is the language of the card: "en" or "zh"."""
+        from mdata.editing.releasing import release
+
+        return release(self._repository, name, allow_leaks=allow_leaks, lang=lang)
+
+    def releases(self) -> list[Release]:
+        """Oldest first."""
+        from mdata.history.releases import list_releases
+
+        self._repository.require_project()
+        return list_releases(self.root)
+
+    @collector_paused()
+    def diff(self, first: str | int, second: str | int | None = None) -> Diff:
+        """What has changed from one release or state to another, which is by default the present."""
+        from mdata.editing.diffing import diff
+
+        return diff(self._repository, first, second)
 
     @collector_paused()
     def relink(self, old: str | Path, new: str | Path) -> Relinked:
@@ -163,6 +199,13 @@ class Project:
 
         return drop_classes(self._repository, names)
 
+    @collector_paused()
+    def reorder_classes(self, names: Sequence[str]) -> Counts:
+        """Put these classes first, in this order. A class's place is its id in a YOLO export."""
+        from mdata.editing.classes import reorder_classes
+
+        return reorder_classes(self._repository, names)
+
     def augment(
         self,
         effects: Effects = (),
@@ -199,6 +242,17 @@ class Project:
         return clear_copies(self._repository)
 
     # Curating
+
+    @collector_paused()
+    def split(self, **options: Any) -> SplitSummary:
+        """Make train, `val` and `test` from whole families, or `keep` the imported split; and lock the test set.
+
+        `val` and `test` are shares; `group_by` and `seed` are as for `kfold`. Once there is a split, only new images
+        are added to it, unless `anew` is given.
+        """
+        from mdata.curate.splitting import split
+
+        return split(self._repository, **options)
 
     @collector_paused()
     def kfold(

@@ -58,6 +58,7 @@ class Run:
     versions: dict[str, str]
     size: str = "small"
     options: str = ""  # the other options that shaped it, as typed
+    release: str = ""  # that has the very data that it trained on
     finished: bool = False
     format: int = FORMAT
 

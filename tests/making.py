@@ -108,6 +108,15 @@ def write_scenes(folder, count, first=0):
     return folder
 
 
+def write_mirrored(folder, seeds):
+    for seed in seeds:
+        pixels, shapes = scene(seed)
+        write_image(folder / f"{seed}-again.jpg", pixels[:, ::-1].copy())
+        mirrored = [shape(s["label"], np.abs(np.subtract((160, 0), s["points"]))) for s in shapes]
+        write_labelme(folder / f"{seed}-again.json", mirrored, image=False)
+    return folder
+
+
 def write_video(path, frames, per_second=10):
     with recording(path) as add:
         for number, pixels in enumerate(frames):

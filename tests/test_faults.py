@@ -23,7 +23,7 @@ ANNOUNCED = "import sys; from mdata.cli.main import main; import mdata.project, 
 JOB = [
     (["import", "labelme", "photos"], "mdata.editing.importing"),
     (["augment", "--dust", "--mirror"], "mdata.editing.copies"),
-    (["kfold", "--k", "2"], "mdata.curate.folds"),
+    (["kfold", "--k", "2"], "mdata.curate.folding"),
     (["train", "--model", "yolov3", "--steps", "2"], "mdata.experiments.training"),
     (["annotate", "--out", "lent"], "mdata.review.annotating"),
     (["annotate", "--merge", "lent"], "mdata.review.annotating"),

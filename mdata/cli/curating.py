@@ -6,8 +6,10 @@ from typer import Option
 
 from mdata.cli import summaries
 from mdata.cli.terminal import AllowLeaks, Json, Seed, open_project, show
+from mdata.core.splitting import USUAL_SHARE
 
 KEYS = "folder, clip, split, name, time, a field, or a pattern for names such as 'cam(\\d+)'"
+GroupBy = Annotated[str | None, Option(help=f"Also keep together images that share this: {KEYS}.")]
 
 
 def audit(as_json: Json = False) -> None:
@@ -15,9 +17,23 @@ def audit(as_json: Json = False) -> None:
     show({"findings": open_project().audit()}, as_json, lambda result: summaries.audited(result["findings"]))
 
 
+def split(
+    val: Annotated[float | None, Option(help="The share of the images.", show_default=str(USUAL_SHARE))] = None,
+    test: Annotated[float | None, Option(help="Likewise.", show_default=str(USUAL_SHARE))] = None,
+    group_by: GroupBy = None,
+    keep: Annotated[bool, Option("--keep", help="Adopt the imported split instead, and lock its test set.")] = False,
+    anew: Annotated[bool, Option("--anew", help="Replace an earlier split. Else only new images are added.")] = False,
+    seed: Annotated[int | None, Option(min=0, help="For all random choices.", show_default="0")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make balanced train, val and test sets from whole families, and lock the test set."""
+    result = open_project().split(val=val, test=test, group_by=group_by, keep=keep, anew=anew, seed=seed)
+    show(result, as_json, summaries.split)
+
+
 def kfold(
     k: Annotated[int, Option("--k", "-k", min=2, help="The number of folds.")] = 10,
-    group_by: Annotated[str | None, Option(help=f"Also keep together images that share this: {KEYS}.")] = None,
+    group_by: GroupBy = None,
     leave_one_out: Annotated[bool, Option("--leave-one-out", help="Make each group of --group-by a fold.")] = False,
     order_by: Annotated[
         str | None, Option(help="Past, then future: folds follow this, and train on earlier ones.")
@@ -26,7 +42,7 @@ def kfold(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Deal the images to balanced folds. Copies and look-alikes stay together."""
+    """Split the images into balanced folds, for cross-validation. Copies and look-alikes stay together."""
     result = open_project().kfold(
         k, seed=seed, group_by=group_by, leave_one_out=leave_one_out, order_by=order_by, allow_leaks=allow_leaks
     )

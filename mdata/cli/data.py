@@ -7,8 +7,9 @@ import typer
 from typer import Argument, Option
 
 from mdata.cli import deploy_summaries, summaries
+from mdata.cli.choosing import Classes, Images, Tags, View, chosen
 from mdata.cli.deploying import Threshold
-from mdata.cli.terminal import Json, open_project, show
+from mdata.cli.terminal import AllowLeaks, Json, open_project, show
 from mdata.core.errors import UsageError
 
 
@@ -56,6 +57,11 @@ def export(
         Argument(help="What to write."),
     ],
     out: Annotated[Path, Argument(help="A new folder, or that of an earlier export; for onnx, a file.")],
+    images: Images = None,
+    tags: Tags = None,
+    classes: Classes = None,
+    view: View = None,
+    release: Annotated[str | None, Option(help="Write this release, with its card and checksums.")] = None,
     fold: Annotated[
         int | None, Option(help="Write this fold as val and the others, with their copies, as train.")
     ] = None,
@@ -63,18 +69,24 @@ def export(
         bool, Option("--link", help="Link the images. Tools that write to them then change yours.")
     ] = False,
     boxes: Annotated[bool, Option("--boxes", help="Write outlines as their boxes.")] = False,
+    allow_leaks: AllowLeaks = False,
     run: Annotated[str | None, Option(help="onnx: the run.", show_default="the latest --final run")] = None,
     threshold: Threshold = None,
     as_json: Json = False,
 ) -> None:
     """Write the images and labels for another tool, or a trained model as an ONNX file."""
-    if (fold is not None or link or boxes) if format == "onnx" else (run or threshold):
-        raise UsageError("--run and --threshold go with onnx; --fold, --link and --boxes with the other formats.")
+    choice = chosen(images, tags, classes, view)
+    has_dataset_options = choice or release or fold is not None or link or boxes or allow_leaks
+    if has_dataset_options if format == "onnx" else (run or threshold):
+        raise UsageError("--run and --threshold go with onnx, and all other options with the other formats.")
     if format == "onnx":
         result = open_project(store=False).export_onnx(out, run=run, threshold=threshold)
         show(result, as_json, deploy_summaries.exported)
         return
-    show(open_project().export(format, out, fold=fold, link=link, boxes=boxes), as_json, summaries.exported)
+    exported = open_project().export(
+        format, out, release=release, fold=fold, link=link, boxes=boxes, allow_leaks=allow_leaks, **choice
+    )
+    show(exported, as_json, summaries.exported)
 
 
 def stats(as_json: Json = False) -> None:
@@ -101,6 +113,13 @@ def merge(
 def drop(names: list[str], as_json: Json = False) -> None:
     """Remove classes with their objects, which then count as background."""
     show(open_project().drop_classes(names), as_json, summaries.classes)
+
+
+def reorder(
+    names: Annotated[list[str], Argument(help="These come first; the others follow.")], as_json: Json = False
+) -> None:
+    """Change the order of the classes, which gives them their ids in a YOLO export."""
+    show(open_project().reorder_classes(names), as_json, summaries.classes)
 
 
 def history(as_json: Json = False) -> None:

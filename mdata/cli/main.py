@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from mdata.cli import augmenting, choosing, curating, data, deploying, reviewing, scoring, starting, training
+from mdata.cli import augmenting, choosing, curating, data, deploying, releasing, reviewing, scoring, starting, training
 from mdata.cli.terminal import TerminalReporter
 from mdata.core.errors import MdataError, UsageError
 
@@ -23,20 +23,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-classes = typer.Typer(help="Rename, merge or drop classes, now and in later imports.", no_args_is_help=True)
+classes = typer.Typer(help="Rename, merge, drop or reorder classes, now and in later imports.", no_args_is_help=True)
 measure = typer.Typer(help="Measure rock sizes, or the clearance between two machines.", no_args_is_help=True)
 
 
 app.command("import")(data.import_)
 for command in (
     *(data.stats, curating.audit, choosing.exclude, choosing.include, choosing.tag),
-    *(augmenting.augment, curating.kfold, training.train, training.tune),
+    *(augmenting.augment, curating.split, curating.kfold, releasing.release, releasing.diff),
+    *(training.train, training.tune),
     *(scoring.evaluate, scoring.compare),
     *(reviewing.app, reviewing.review, reviewing.annotate, reviewing.prelabel),
     *(deploying.predict, data.export, data.history, data.restore, data.relink, starting.demo, starting.doctor),
 ):
     app.command()(command)
-for change in (data.rename, data.merge, data.drop):
+for change in (data.rename, data.merge, data.drop, data.reorder):
     classes.command()(change)
 for measurement in (deploying.rocks, deploying.clearance):
     measure.command()(measurement)

@@ -19,7 +19,7 @@ _ROWS = 60
 def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str]:
     from mdata.scoring.tables import tables
 
-    yield f"Run {result.run} ({result.model})"
+    yield f"Run {result.run} ({result.model})" + (f", on release {result.release}" if result.release else "")
     found = tables(result)
     for name in ("classes", *["folds"] * (len(result.folds) > 1), "groups", "simulated"):
         if name in found:
@@ -32,7 +32,8 @@ def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str
 
 
 def final(result: FinalRun) -> Iterator[str]:
-    yield f"Run {result.run} ({result.model}) trained on everything, so it has no score. It is in {result.folder}"
+    yield f"Run {result.run} ({result.model}) trained on everything but a locked test set, so it has no score."
+    yield f"It is in {result.folder}"
     yield "Next: mdata predict PHOTOS, or mdata export onnx FILE"
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from mdata.cli.terminal import table
 from mdata.core.folding import LEAKS_STAMP
-from mdata.core.sample import EXCLUDED
 from mdata.core.words import many
 
 if TYPE_CHECKING:
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from mdata.core.counts import Counts, Part
     from mdata.curate.finding import Finding
     from mdata.curate.folding import Folded
+    from mdata.curate.splitting import SplitSummary
     from mdata.doctor import Check
     from mdata.editing.copies import Augmented
     from mdata.editing.exporting import Exported
@@ -81,6 +81,8 @@ def _place(problem: Problem) -> str:
 
 
 def tagged(result: Tagged) -> Iterator[str]:
+    from mdata.core.sample import EXCLUDED  # numpy, which --help does without
+
     images = many(result.changed, "image")
     if result.tag == EXCLUDED:
         done = f"Included {images} again" if result.is_removed else f"Excluded {images}"
@@ -94,7 +96,9 @@ def tagged(result: Tagged) -> Iterator[str]:
 
 
 def exported(result: Exported) -> Iterator[str]:
-    yield f"Wrote {many(result.images, 'image')} and {many(result.objects, 'object')} to {result.folder}."
+    splits = ", ".join(f"{count:,} {name}" for name, count in result.splits.items())
+    images = many(result.images, "image") + (f" ({splits})" if splits else "")
+    yield f"Wrote {images} and {many(result.objects, 'object')} to {result.folder}."
     yield from result.notes
 
 
@@ -107,16 +111,30 @@ def stats(result: Stats) -> Iterator[str]:
     if rows:
         yield from ["", *table(("class", "images", "objects", "smallest px", "median px", "largest px"), rows)]
     for title, parts in (("split", list(result.splits.items())), ("fold", list(enumerate(result.folds)))):
-        yield from ["", *_parts(title, parts)] if parts else ()
+        yield from ["", *parts_table(title, parts)] if parts else ()
     yield from [LEAKS_STAMP] if result.allow_leaks else ()
     if result.runs:
-        yield "\nRuns: " + ", ".join(
-            name if state == "finished" else f"{name} ({state})" for name, state in result.runs.items()
-        )
-    yield f"\nNext: {'mdata app' if result.runs else 'mdata train' if result.folds else 'mdata kfold --k 10'}"
+        yield "\nRuns: " + ", ".join(_run(name, result) for name in result.runs)
+    if result.releases:
+        yield f"\nReleases: {', '.join(result.releases)}"
+    yield f"\nNext: {_after_stats(result)}"
 
 
-def _parts(title: str, parts: Sequence[tuple[object, Part]]) -> Iterator[str]:
+def _after_stats(result: Stats) -> str:
+    if result.unlabelled == result.images:
+        return "mdata app, to correct the drafts" if result.drafted else "mdata annotate, or mdata prelabel"
+    if result.runs:
+        return "mdata app"
+    return "mdata train" if result.folds or result.is_split_locked else "mdata split, or mdata kfold --k 10"
+
+
+def _run(name: str, result: Stats) -> str:
+    remarks = [f"release {result.run_releases[name]}"] if name in result.run_releases else []
+    remarks += [result.runs[name]] if result.runs[name] != "finished" else []
+    return f"{name} ({'; '.join(remarks)})" if remarks else name
+
+
+def parts_table(title: str, parts: Sequence[tuple[object, Part]]) -> Iterator[str]:
     names = list(parts[0][1].classes)[:_CLASS_COLUMNS]
     rows = [
         (name, c.images, c.originals, c.objects, round(c.median_size_px or 0), *(c.classes[n] for n in names))
@@ -142,11 +160,20 @@ def cleared(result: Augmented) -> Iterator[str]:
     yield from totals(result)
 
 
+def split(result: SplitSummary) -> Iterator[str]:
+    yield f"Families: {result.families:,}, the largest of {many(result.largest_family, 'image')}."
+    yield from parts_table("split", list(result.splits.items()))
+    if result.left_out:
+        yield f"Images in no split, as they are too close to a held-out one: {result.left_out:,}."
+    yield from result.notes[:LISTED]
+    yield "Next: mdata release v1, or mdata train"
+
+
 def folded(result: Folded) -> Iterator[str]:
     originals = sum(fold.originals for fold in result.folds)
     families = f"Families: {result.families:,}, the largest of {many(result.largest_family, 'image')}."
     yield f"{result.k} folds of {originals:,} labelled originals. {families}"
-    yield from _parts("fold", list(enumerate(result.folds)))
+    yield from parts_table("fold", list(enumerate(result.folds)))
     yield from result.notes[:LISTED]
     yield from [LEAKS_STAMP] if result.allow_leaks else ()
     yield "Next: mdata train"

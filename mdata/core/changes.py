@@ -1,6 +1,6 @@
 """What differs between two versions of some images, counted and in words."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,16 +14,31 @@ LABEL_CHANGES = ("added", "removed", "redrawn", "relabelled")
 
 
 def label_changes(old: Objects | None, new: Objects | None) -> Counter[str]:
-    """How many objects underwent each of `LABEL_CHANGES`. They are paired by their ids."""
-    counts = Counter[str]()
-    unpaired = {shape.id: shape for shape in old or NO_OBJECTS}
+    """How many objects underwent each of `LABEL_CHANGES`.
+
+    They are paired by their shapes first, since an import numbers them by their place in the file, and then by ids.
+    """
+    if old is new:
+        return Counter()
+    by_geometry: dict[tuple[bytes, ...], list[Shape]] = defaultdict(list)
+    for shape in old or NO_OBJECTS:
+        by_geometry[_geometry(shape)].append(shape)
+    counts, redrawn = Counter[str](), []
     for shape in new or NO_OBJECTS:
-        if (before := unpaired.pop(shape.id, None)) is None:
-            counts["added"] += 1
+        if alike := by_geometry[_geometry(shape)]:
+            row = next((row for row, before in enumerate(alike) if _class(before) == _class(shape)), 0)
+            counts["relabelled"] += _class(alike.pop(row)) != _class(shape)
         else:
-            counts["redrawn"] += _geometry(shape) != _geometry(before)
-            counts["relabelled"] += (shape.label, shape.ignore) != (before.label, before.ignore)
-    counts["removed"] = len(unpaired)
+            redrawn.append(shape)
+    unpaired = [shape for shapes in by_geometry.values() for shape in shapes]
+    by_id = {shape.id: shape for shape in unpaired}
+    for shape in redrawn:
+        if before := by_id.pop(shape.id, None):
+            counts["redrawn"] += 1
+            counts["relabelled"] += _class(before) != _class(shape)
+        else:
+            counts["added"] += 1
+    counts["removed"] = len(unpaired) - counts["redrawn"]
     return +counts
 
 
@@ -74,5 +89,9 @@ class Changes:
         return "; ".join(phrase.format(many(count, "image")) for count, phrase in phrases if count)
 
 
-def _geometry(shape: Shape) -> list[bytes]:
-    return [to_steps(np.asarray(points)).tobytes() for points in shape.outline or [shape.box_xyxy]]
+def _geometry(shape: Shape) -> tuple[bytes, ...]:
+    return tuple(to_steps(np.asarray(points)).tobytes() for points in shape.outline or [shape.box_xyxy])
+
+
+def _class(shape: Shape) -> tuple[str, bool]:
+    return shape.label, shape.ignore

@@ -48,7 +48,7 @@ def totals(dataset: Dataset) -> dict[str, Any]:
 
 def describe_folds(dataset: Dataset) -> list[Part]:
     folds = range(dataset.folding.k if dataset.folding else 0)
-    return [describe(dataset, dataset.table["fold"] == fold) for fold in folds]
+    return [describe(dataset, (dataset.table["fold"] == fold) & ~dataset.table.is_excluded) for fold in folds]
 
 
 def describe(dataset: Dataset, chosen: Flags) -> Part:

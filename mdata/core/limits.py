@@ -54,8 +54,10 @@ LIMITS = {
     "side": Limit(32, 20_000, is_whole=True),
     "state": Limit(0, 10**9, is_whole=True, flag="The ID"),
     "steps": Limit(1, 10**7, is_whole=True),
+    "test": Limit(0, 0.9),
     "threshold": Limit(0, 1, excludes_low=True),
     "trials": Limit(1, 10_000, is_whole=True),
+    "val": Limit(0, 0.9),
     "workers": Limit(1, 1024, is_whole=True),
 }
 _LIST_LIMITS = {

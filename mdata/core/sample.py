@@ -94,6 +94,15 @@ class Sample:
         """Whether it may train or be scored."""
         return self.is_labelled and not self.is_excluded
 
+    def tagged(self, tag: str) -> "Sample":
+        """Itself if it has the tag already. An image is in one split, so the tag of a split replaces the others."""
+        if tag in SPLITS:
+            return self.in_split(tag)
+        return self if tag in self.tags else replace(self, tags=(*self.tags, tag))
+
+    def untagged(self, tag: str) -> "Sample":
+        return replace(self, tags=tuple(other for other in self.tags if other != tag)) if tag in self.tags else self
+
     def in_split(self, split: str | None) -> "Sample":
         """In that split alone, or in none; itself if it is so already."""
         wanted = (split,) if split else ()

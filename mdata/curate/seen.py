@@ -8,7 +8,7 @@ from collections.abc import Iterable, Set
 from mdata.core.dataset import Dataset, Split
 from mdata.core.images import read_header
 from mdata.core.sample import Sample, is_intact
-from mdata.curate.splits import kin
+from mdata.curate.kinship import kin
 from mdata.history.format1 import FILE_ID_DIGITS, format1_file_id
 
 

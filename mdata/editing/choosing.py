@@ -11,7 +11,7 @@ from mdata.core.errors import MdataError
 from mdata.core.images import MISSING, ImageError
 from mdata.core.leaving_out import leave_out
 from mdata.core.progress import Reporter
-from mdata.core.sample import Sample
+from mdata.core.sample import EXCLUDED, Sample
 from mdata.editing.classes import require_classes
 
 _NAMED = 3
@@ -131,11 +131,9 @@ def _require_tags(wanted: Iterable[str], dataset: Dataset) -> None:
 
 
 def without_missing(dataset: Dataset, reporter: Reporter) -> Dataset:
-    """For work on pixels, and never to be stored: the originals whose files are gone are named, and left out."""
+    """For work on pixels, and never to be stored: the originals whose files are gone are named, and excluded."""
     originals = [sample for sample in dataset.samples if sample.is_original and not sample.is_excluded]
-    missing = [ImageError(sample.path, MISSING) for sample in originals if not sample.path.exists()]
-    if not missing:
+    if not (missing := [sample for sample in originals if not sample.path.exists()]):
         return dataset
-    leave_out(missing, len(originals), reporter)
-    paths = {error.path for error in missing}
-    return dataset.without(sample.id for sample in dataset.samples if dataset.source_of(sample).path in paths)
+    leave_out([ImageError(sample.path, MISSING) for sample in missing], len(originals), reporter)
+    return dataset.updated(sample.tagged(EXCLUDED) for sample in missing)

@@ -22,6 +22,17 @@ def drop_classes(repository: Repository, names: Sequence[str]) -> Counts:
     return _commit(repository, f"classes drop {' '.join(names)}", dict.fromkeys(names))
 
 
+def reorder_classes(repository: Repository, names: Sequence[str]) -> Counts:
+    """A class's place is its id in a YOLO export. Those that are not named follow, in their present order."""
+    if not names or len(set(names)) < len(names):
+        raise UsageError("Name the classes in the order that they should have, each once.")
+    with repository.change(f"classes reorder {' '.join(names)}") as change:
+        classes = change.dataset.classes
+        require_classes(names, classes)
+        change.dataset = replace(change.dataset, classes={name: classes[name] for name in [*names, *classes]})
+    return Counts(**totals(change.dataset))
+
+
 def require_classes(wanted: Iterable[str], known: Collection[str], cure: str = "") -> None:
     if missing := [name for name in wanted if name not in known]:
         raise MdataError(f"There is no class {missing[0]!r}. The classes are: {', '.join(known)}. {cure}".rstrip())

@@ -68,9 +68,7 @@ def clear_copies(repository: Repository) -> Augmented:
 
 
 def _sources(dataset: Dataset, choice: Choice, reporter: Reporter, *, or_unlabelled: bool = False) -> list[Sample]:
-    chosen = choice.originals(dataset)
-    present = without_missing(dataset, reporter).by_id
-    included = [sample for sample in chosen if sample.id in present and not sample.is_excluded]
+    included = [sample for sample in choice.originals(without_missing(dataset, reporter)) if not sample.is_excluded]
     sources = [sample for sample in included if sample.is_labelled] or (included if or_unlabelled else [])
     if not sources:
         why = f"fits {choice}" if choice else "is there to copy. Run `mdata import` on labelled images"

@@ -1,6 +1,6 @@
 """Tagging images, and excluding them, which is a tag too."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mdata.core.counts import Counts, totals
 from mdata.core.dataset import Dataset
@@ -31,7 +31,7 @@ def tag_images(repository: Repository, tag: str, choice: Choice, *, remove: bool
         command = f"tag {tag} --remove" if remove else f"tag {tag}"
     with repository.change(f"{command} {choice}") as change:
         chosen = _without_followers(choice.among(change.dataset), tag)
-        retag = _untagged if remove else _tagged
+        retag = Sample.untagged if remove else Sample.tagged
         changed = [new for sample in chosen if (new := retag(sample, tag)) is not sample]
         if tag in SPLITS:
             _check_split_change(change.dataset, changed)
@@ -48,17 +48,6 @@ def _without_followers(samples: list[Sample], tag: str) -> list[Sample]:
     return [
         sample for sample in samples if not sample.lineage or sample.lineage.source_id not in ids or tag in sample.tags
     ]
-
-
-def _tagged(sample: Sample, tag: str) -> Sample:
-    """An image is in one split, so the tag of a split replaces the others."""
-    if tag in SPLITS:
-        return sample.in_split(tag)
-    return sample if tag in sample.tags else replace(sample, tags=(*sample.tags, tag))
-
-
-def _untagged(sample: Sample, tag: str) -> Sample:
-    return replace(sample, tags=tuple(other for other in sample.tags if other != tag)) if tag in sample.tags else sample
 
 
 def _check_split_change(dataset: Dataset, changed: list[Sample]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from mdata.core.errors import MdataError, UsageError
-from mdata.curate.folding import with_families
+from mdata.curate.joining import with_families
 from mdata.experiments.evaluating import SEVERITIES, RunEvaluator
 from mdata.history.repository import Repository
 from mdata.runs import EXTERNAL, Run, scored_run

@@ -127,6 +127,7 @@ class RunEvaluator:
         evaluation = Evaluation(
             run=self.run.name,
             model=self.run.model,
+            release=self.run.release or None,
             images=len(self.samples),
             covered=covered,
             box=scores["box"],
@@ -206,6 +207,7 @@ class RunEvaluator:
                 tr("model"): f"{run.model} ({run.size})",
                 tr("budget"): run.budget,
                 tr("options"): run.options,
+                tr("release"): run.release,
                 tr("snapshot"): run.snapshot,
                 tr("seed"): str(run.seed),
             }

@@ -8,6 +8,7 @@ from mdata.converters.predictions import read_predictions
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.objects import Objects
+from mdata.curate.kinship import held_out_ids
 from mdata.curate.splits import fold_splits, holdout_split
 from mdata.runs import EXTERNAL, Run, new_name, save_predictions
 
@@ -37,6 +38,8 @@ def _splits(dataset: Dataset, fold: int | None, tag: str | None, predictions: Ma
         raise MdataError("No image is labelled, so there is nothing to score against.")
     if fold is not None and any(sample.fold is None for sample in originals if sample.id in predictions):
         raise MdataError("Some of the predicted images have no fold. Run `mdata kfold`, and export that fold.")
+    if fold is None and tag is None and dataset.splitting and predictions:
+        tag = next((name for name in ("val", "test") if predictions.keys() <= held_out_ids(dataset, name)), None)
     if tag is not None:
         splits = [holdout_split(dataset, tag, allow_leaks=False)]
     elif fold is not None or (

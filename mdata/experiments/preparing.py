@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.progress import Reporter
-from mdata.core.sample import check_images
+from mdata.core.sample import EXCLUDED, check_images
 from mdata.curate import splits
-from mdata.curate.folding import with_families
+from mdata.curate.joining import with_families
 from mdata.curate.splits import has_targets
 from mdata.editing.choosing import without_missing
 from mdata.experiments.options import TrainOptions
@@ -23,7 +23,10 @@ def choose_splits(repository: Repository, options: TrainOptions) -> tuple[Datase
             "Give at most one of --fold, --holdout and --final. --allow-leaks goes with --holdout or kfold."
         )
     dataset, snapshot = with_families(repository, folds=holdout is None and not final)
-    dataset = without_missing(dataset, repository.reporter)
+    unreadable = (sample for sample in dataset.labelled_originals if not sample.family)
+    dataset = without_missing(dataset.updated(sample.tagged(EXCLUDED) for sample in unreadable), repository.reporter)
+    if fold is None and holdout is None and not final:
+        holdout = splits.usual_holdout(dataset)
     if holdout is not None:
         chosen = [splits.holdout_split(dataset, holdout, options.allow_leaks)]
     else:
@@ -34,7 +37,7 @@ def choose_splits(repository: Repository, options: TrainOptions) -> tuple[Datase
 
 def check_inputs(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) -> None:
     for split in chosen:
-        related = f"{split.left_out} images are left out of training as family or neighbours of those scored"
+        related = f"{split.left_out} images are left out of training as family or neighbours of held-out ones"
         if not has_targets(dataset, split.train_ids):
             why = f": {related}" if split.left_out else ". Run `mdata import` on more labelled images"
             raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")

@@ -14,6 +14,7 @@ from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import about, check_inputs, choose_splits
 from mdata.experiments.starting import starting_weights
 from mdata.experiments.tuning import searched, with_tuned
+from mdata.history.releases import release_of
 from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
 from mdata.models.catalog import MODELS, choose_models
@@ -145,8 +146,12 @@ def _new_or_unfinished(snapshot: Snapshot, dataset: Dataset, splits: Sequence[Sp
     budget = each or f"{options.minutes:g} minutes"
     model = str(options.model)
     wanted = Run.begin("", model, snapshot.id, dataset, options.seed, budget, splits)
-    wanted = replace(wanted, size=options.size, options=options.as_typed)
+    wanted = replace(
+        wanted, size=options.size, options=options.as_typed, release=release_of(snapshot.root, snapshot.load())
+    )
     for run in list_runs(snapshot.root):
-        if options.name in (None, run.name) and run == replace(wanted, name=run.name, started=run.started):
+        if options.name in (None, run.name) and run == replace(
+            wanted, name=run.name, started=run.started, release=run.release
+        ):
             return run
     return replace(wanted, name=new_name(snapshot.root, model, options.name))

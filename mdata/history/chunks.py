@@ -16,13 +16,14 @@ from mdata.core.errors import MdataError
 from mdata.core.files import WORK_FOLDER, check_format, write_atomically
 
 FORMAT = 2
+HISTORY = "snapshots"  # the folder of the history's chunks
 _LARGEST_SHARE = 0.25  # of its base's size: a chunk that differs by more is stored whole
 _WINDOW_BITS = (20, 27)  # a decoder accepts up to 2**27 bytes by default
 
 
 class Chunks:
-    def __init__(self, root: Path) -> None:
-        self.folder = root / WORK_FOLDER / "snapshots"
+    def __init__(self, root: Path, folder: str = HISTORY) -> None:
+        self.folder = root / WORK_FOLDER / folder
 
     def file(self, name: str) -> Path:
         return self.folder / f"{name}.chunk"

@@ -87,6 +87,9 @@ class Link:
             self._set(pending=snapshot.id, by_command=False)
             changes = ". ".join(filter(None, [str(edits), *settling.notes])) if event == EDITED else ""
             self.history.add(event, snapshot.id, after, by_command=False, changes=changes)
+        else:  # the edits were undone, so there is no state to tell of them
+            for note in settling.notes:
+                self.reporter.say(f"{note}.")
         self._arrive(transition.index)
         return after, transition.index
 

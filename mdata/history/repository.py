@@ -71,14 +71,14 @@ class Repository:
 
         `thorough` compares every sample, and so also finds edits that left no stamp.
         """
-        with self._alone(), self._opened() as link:
+        with self.alone(), self._opened() as link:
             if thorough:
                 forget_index(self.root)
             return self._record(link, self._edits(link), announce=False)[0]
 
     @contextmanager
     def change(self, event: str, *, by_command: bool = True) -> Iterator[Change]:
-        with self._alone():
+        with self.alone():
             with self._opened() as link:
                 present, index = self._record(link, self._edits(link), announce=True)
             change = Change(present, event, link.latest)
@@ -104,7 +104,8 @@ class Repository:
             )
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def alone(self) -> Iterator[None]:
+        """While no other command changes the project."""
         self.require_project()
         try:
             held = self._change_lock.acquire(blocking=False)

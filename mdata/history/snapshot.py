@@ -11,10 +11,11 @@ from pathlib import Path
 import bson
 
 from mdata.core.dataset import Dataset
+from mdata.core.files import write_atomically
 from mdata.core.overlay import Overlay
 from mdata.core.sample import Sample
 from mdata.history.chunked import Block, ChunkedLedger, ChunkedSamples
-from mdata.history.chunks import Chunks
+from mdata.history.chunks import HISTORY, Chunks
 from mdata.history.encoding import are_equal, decode_state, encode_state
 from mdata.history.format1 import format1_file, read_format1
 from mdata.history.paths import Paths
@@ -24,6 +25,7 @@ from mdata.history.paths import Paths
 class Snapshot:
     root: Path  # the project's folder
     id: str
+    folder: str = HISTORY  # of its chunks, below the work folder
 
     def load(self, *, seen_from: Path | None = None) -> Dataset:
         """With paths for a project at `seen_from`, if that is given. Only the manifest is read at once."""
@@ -48,9 +50,18 @@ class Snapshot:
     def chunks_besides_samples(self) -> list[str]:
         return [self.id, *bson.decode(self._chunks().get(self.id))["ledger"]]
 
+    def copy_to(self, folder: Path) -> None:
+        """Every chunk that is needed to load it."""
+        chunks = self._chunks()
+        blocks = map(Block._make, bson.decode(chunks.get(self.id))["blocks"])
+        names = {*self.chunks_besides_samples(), *(name for block in blocks for name in (block.samples, block.table))}
+        names |= {chunks.header(name).get("base", name) for name in names}
+        for file in map(chunks.file, names):
+            write_atomically(folder / file.name, file.read_bytes(), durable=True)
+
     def _chunks(self) -> Chunks:
         """With this snapshot among them, converted if it is of format 1."""
-        chunks = Chunks(self.root)
+        chunks = Chunks(self.root, self.folder)
         if not chunks.file(self.id).exists() and (file := format1_file(chunks.folder, self.id)).exists():
             dataset, made_at = read_format1(file, self.root)
             _save(chunks, dataset, Paths(made_at, made_at), like=None, name=self.id)

@@ -88,18 +88,18 @@ def plain_renames(before: Dataset, after: Dataset) -> dict[str, str]:
     """Those whose two names mean no other class on either side. They need no sample to be written."""
     return {
         old: new
-        for old, new in _renames(before, after).items()
+        for old, new in class_renames(before, after).items()
         if old not in after.classes and new not in before.classes
     }
 
 
 def ids_to_write(before: Dataset, after: Dataset) -> list[str]:
     """Of the samples that must be written one by one to get from one snapshot to the other."""
-    reused = _renames(before, after).keys() - plain_renames(before, after).keys()
+    reused = class_renames(before, after).keys() - plain_renames(before, after).keys()
     showing = before.table.ids(before.table.with_classes([before.classes[name] for name in reused])) if reused else []
     return list(dict.fromkeys([*differing_ids(before, after), *showing]))
 
 
-def _renames(before: Dataset, after: Dataset) -> dict[str, str]:
+def class_renames(before: Dataset, after: Dataset) -> dict[str, str]:
     names = {class_id: name for name, class_id in after.classes.items()}
     return {old: new for old, class_id in before.classes.items() if (new := names.get(class_id, old)) != old}

@@ -157,7 +157,9 @@ def _chosen_originals(dataset: Dataset, choice: Choice, reporter: Reporter) -> l
     chosen = choice.originals(dataset)
     present = without_missing(dataset, reporter).by_id
     with_excluded = bool(choice.images) or EXCLUDED in choice.tags
-    samples = [sample for sample in chosen if sample.id in present and (with_excluded or not sample.is_excluded)]
+    samples = [
+        sample for sample in chosen if not present[sample.id].is_excluded or (with_excluded and sample.path.exists())
+    ]
     if not samples:
         raise MdataError("There is no image to annotate, other than those that are excluded or missing.")
     return samples

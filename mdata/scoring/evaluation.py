@@ -48,6 +48,7 @@ class Evaluation:
 
     run: str
     model: str
+    release: str | None  # that it trained on, if the project was as released
     images: int
     covered: int  # of them, those that the predictions speak of
     box: AveragePrecision | None

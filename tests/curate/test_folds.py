@@ -2,26 +2,26 @@ import json
 from collections import defaultdict
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mdata
-from making import Listener, edit_json, sample, scene, shape, texture, write_image, write_labelme, write_scenes
+from making import (
+    Listener,
+    edit_json,
+    sample,
+    shape,
+    texture,
+    write_image,
+    write_labelme,
+    write_mirrored,
+    write_scenes,
+)
 from mdata.core.dataset import Dataset
 from mdata.core.folding import Folding
 from mdata.curate.splits import fold_splits, holdout_split
 from mdata.runs import Run
-
-
-def write_mirrored(folder, seeds):
-    for seed in seeds:
-        pixels, shapes = scene(seed)
-        write_image(folder / f"{seed}-again.jpg", pixels[:, ::-1].copy())
-        mirrored = [shape(s["label"], np.abs(np.subtract((160, 0), s["points"]))) for s in shapes]
-        write_labelme(folder / f"{seed}-again.json", mirrored, image=False)
-    return folder
 
 
 def folds_of(project):
@@ -73,8 +73,8 @@ def test_new_images_move_no_old_one(imported, tmp_path):
 
 
 def test_a_bridge_moves_the_smaller_family_and_makes_runs_stale(project, tmp_path):
-    wide = texture(0, 420, 160)
-    for name, left in (("a/left", 0), ("a/left-again", 4), ("a/right", 200), ("b/middle", 100)):
+    wide = texture(0, 460, 160)
+    for name, left in (("a/left", 0), ("a/left-again", 4), ("a/right", 240), ("b/middle", 120)):
         write_image(tmp_path / f"{name}.jpg", wide[:, left : left + 220].copy(), quality=95)
         write_labelme(tmp_path / f"{name}.json", [shape()], image=False)
     project.import_("labelme", tmp_path / "a")
