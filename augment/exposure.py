@@ -20,6 +20,8 @@ Field = NDArray[np.floating]  # float32 and coarse: (rows, columns, 3 or 1); lig
 WHITE = 255**2
 LUMINANCE = np.array([[0.2126, 0.7152, 0.0722]], dtype=np.float32)
 
+_CELL_PX = 6  # the side of a cell of the fields, while the longer side has this many cells:
+_FEWEST_CELLS, _MOST_CELLS = 80, 384
 _STRIP_VALUES = 200_000  # developed at a time, so that they stay in the processor's cache
 _BANK_VALUES = 1 << 19
 
@@ -47,7 +49,9 @@ class Exposure:
     @classmethod
     def of(cls, pixels: Pixels) -> "Exposure":
         rows, columns, _ = pixels.shape
-        shrink = max(1, max(rows, columns) / min(max(max(rows, columns) / 6, 80), 384))
+        side_px = max(rows, columns)
+        side_cells = min(max(side_px / _CELL_PX, _FEWEST_CELLS), _MOST_CELLS)
+        shrink = max(1, side_px / side_cells)
         size = max(1, round(columns / shrink)), max(1, round(rows / shrink))
         coarse = np.square(cv2.resize(pixels, size).astype(np.float32) / 255)
         return cls(pixels, coarse, np.ones_like(coarse), np.zeros_like(coarse))

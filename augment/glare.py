@@ -18,8 +18,7 @@ def glare(exposure: Exposure, severity: float, rng: np.random.Generator) -> Expo
     bearing = np.arctan2(
         np.arange(rows, dtype=np.float32)[:, None] - y * rows, np.arange(columns, dtype=np.float32) - x * columns
     )
-    rays = 1 + 0.1 * sum(
-        np.cos(int(n) * bearing + rng.uniform(0, 7)) for n in rng.integers(4, 19, 3)
-    )  # a scratched cover
+    ray_counts = rng.integers(4, 19, 3).tolist()  # from a scratched cover
+    rays = 1 + 0.1 * sum(np.cos(count * bearing + rng.uniform(0, 7)) for count in ray_counts)
     light = severity * (25 * core * np.sqrt(core) * rays + 0.45 * severity * halo + 0.015)
     return exposure.through(1.0, in_colour(light, _LAMP_COLOURS[rng.integers(2)]))

@@ -17,6 +17,5 @@ def motion_blur(exposure: Exposure, severity: float, rng: np.random.Generator) -
     down, across = (np.abs(np.diff(exposure.coarse_scene[..., 1], axis=axis)).sum() for axis in (0, 1))
     sideways = across * rng.uniform(0.9, 1.1) < down
     light = np.square(scene, dtype=np.uint16) if scene.dtype == np.uint8 else scene
-    return replace(
-        exposure, scene=np.asarray(cv2.blur(light, (length, 1) if sideways else (1, length)), dtype=np.uint16)
-    )
+    smeared = cv2.blur(light, (length, 1) if sideways else (1, length))
+    return replace(exposure, scene=np.asarray(smeared, dtype=np.uint16))

@@ -32,7 +32,7 @@ def contact_sheet(samples: Sequence[Sample], classes: Sequence[str], recipe: Rec
     if recipe:
         copies = {f"copy {n + 1}": plan_copy(shown[-1], recipe, seed, n, Path()) for n in range(len(SEVERITIES))}
         plans.append((shown[-1], copies))
-    rows = list(map_threads(lambda plan: _row(plan[0], plan[1], classes), plans))
+    rows = list(map_threads(lambda source_and_copies: _row(*source_and_copies, classes), plans))
     heights = [max(cell.height for cell in row) for row in rows]
     sheet = Image.new("RGB", (len(SEVERITIES) * (_CELL_PX + 4), sum(heights)), "white")
     for top, row in zip(np.cumsum([0, *heights]).tolist(), rows, strict=False):

@@ -35,9 +35,9 @@ def make_recipe(effects: Iterable[str] | Mapping[str, Severity | None], preset: 
     if preset is not None and preset not in PRESETS:
         raise UsageError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
     recipe = dict(PRESETS[preset]) if preset else {}
-    named = (
-        effects if isinstance(effects, Mapping) else dict.fromkeys([effects] if isinstance(effects, str) else effects)
-    )
+    if isinstance(effects, str):
+        effects = [effects]
+    named = effects if isinstance(effects, Mapping) else dict.fromkeys(effects)
     for written, severity in named.items():
         name = written.replace("_", "-")
         if name not in (*EFFECTS, *GEOMETRY):

@@ -94,7 +94,8 @@ def _read_file(intake: Intake, file: str, content: dict[str, Any]) -> list[str]:
         del names["0"]  # Roboflow's name for the whole set
     file_split = split_named(words_of(stem_of(file)))
     lists_images_only = "annotations" not in content or (stem_of(file).startswith("image_info") and not annotations)
-    file_name, is_supplement, unrecorded = intake.folder.name_of(file), _is_supplement(file), dict(names)
+    file_name, is_supplement = intake.folder.name_of(file), _is_supplement(file)
+    unrecorded = dict(names)
 
     def labels_of(image_id: str, header: Header) -> Labels:
         labels = _labels(images[image_id], annotations[image_id], names, header)
@@ -128,7 +129,8 @@ def read_shape(annotation: dict[str, Any], names: Mapping[str, str], size: tuple
         raise ValueError(f"the category {annotation['category_id']} is not listed")
     label = IGNORE_LABEL if annotation.get("any_class") else names[id_text(annotation["category_id"])]
     outline = _outline(annotation.get("segmentation"), size)
-    x, y, width, height = (0, 0, 0, 0) if outline and not annotation.get("bbox") else map(float, annotation["bbox"])
+    has_only_outline = outline and not annotation.get("bbox")
+    x, y, width, height = (0, 0, 0, 0) if has_only_outline else map(float, annotation["bbox"])
     box = x, y, x + width, y + height
     score = None if annotation.get("score") is None else float(annotation["score"])
     others = {key: value for key, value in annotation.items() if key not in _ANNOTATION_KEYS}
@@ -140,7 +142,7 @@ def read_shape(annotation: dict[str, Any], names: Mapping[str, str], size: tuple
             outline = outline or (rotated_ring(box_ring(box), degrees),)
             others["attributes"] = attributes | {"rotation": 0}  # the outline holds it now
     ignore = label == IGNORE_LABEL or is_crowd or (bool(others) and says_ignore(others))
-    return Shape(label, box, outline, ignore, score, attributes=keep("coco", others))
+    return Shape(label, box, outline, ignore=ignore, score=score, attributes=keep("coco", others))
 
 
 def _outline(segmentation: Any, size: tuple[int, int]) -> Outline:

@@ -123,7 +123,8 @@ def _tracked_frames(folder: Folder, file: str, root: Element) -> list[_Image]:
     for track in root.findall("track"):
         for number, drawn in _track_shapes(track, _frame_step(tasks.get(track.get("task_id"), meta))):
             frame_of(track, number).shapes.append(drawn)
-            if (shape_count := shape_count + 1) > MAX_TRACKED_SHAPES:
+            shape_count += 1
+            if shape_count > MAX_TRACKED_SHAPES:
                 raise LabelError(f"its tracks have more than {MAX_TRACKED_SHAPES:,} shapes; export it job by job")
     if root.find("image") is None and not is_project:
         task_frames = _task_frames(root)
@@ -170,7 +171,8 @@ def _video_of(folder: Folder, file: str, root: Element) -> str | None:
     source = os.path.basename(native(root.findtext("meta//source", "").strip()))
     files = [str(child) for child in Path(folder.root).iterdir()] if folder.is_file else folder.files
     clips = [clip for clip in files if suffix_of(clip) in video.VIDEO_SUFFIXES and clip.startswith(folder_of(file))]
-    clips = [clip for clip in clips if os.path.basename(clip) == source] if source else clips
+    if source:
+        clips = [clip for clip in clips if os.path.basename(clip) == source]
     return clips[0] if len(clips) == 1 and root.find("meta/project") is None else None
 
 
@@ -206,8 +208,9 @@ def _labels(image: _Image, options: ReadOptions, _header: object = None) -> Labe
     image_tags = []
     for drawn in image.shapes:
         place = Place(name=drawn.name)
-        element, owner = drawn.element, drawn.element if drawn.track is None else drawn.track
-        written_label = owner.get("label", "")
+        element = drawn.element
+        labelled = element if drawn.track is None else drawn.track  # which holds the label and the group
+        written_label = labelled.get("label", "")
         if element.tag == "tag":
             image_tags.append(written_label)
             continue
@@ -225,7 +228,7 @@ def _labels(image: _Image, options: ReadOptions, _header: object = None) -> Labe
             raise LabelError(place.describe(str(error))) from error
         if not written_label.strip():
             labels.repairs.append(f"{image.name}, {drawn.name}: a shape with no label is an ignore region")
-        group = owner.get("group_id", "0")
+        group = labelled.get("group_id", "0")
         row = len(labels.shapes)
         if group not in ("", "0") and element.tag in ("polygon", "mask") and shape.outline:
             row = groups.setdefault((label, group, ignore), row)

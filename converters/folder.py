@@ -37,11 +37,13 @@ def walk(folder: str) -> Iterator[str]:
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
-        folders[:] = [] if real in visited else sorted(f for f in folders if not _SKIPPED_FOLDERS.fullmatch(f))
-        if real not in visited:
-            prefix = os.path.join(parent, "")
-            yield from (prefix + name for name in sorted(names) if not name.startswith("."))
+        if real in visited:  # through a link
+            folders.clear()
+            continue
         visited.add(real)
+        folders[:] = sorted(name for name in folders if not _SKIPPED_FOLDERS.fullmatch(name))
+        prefix = os.path.join(parent, "")
+        yield from (prefix + name for name in sorted(names) if not name.startswith("."))
 
 
 class Folder:

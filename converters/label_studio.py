@@ -68,12 +68,13 @@ def _add_tasks(intake: Intake, file: str, tasks: Sequence[Json | None]) -> None:
     for number, task in enumerate(intake.options.reporter.track(tasks, "Reading Label Studio"), 1):
         data = task["data"] if task else {}
         urls = [url for url in data.values() if isinstance(url, str) and suffix_of(path_in_url(url)) in IMAGE_SUFFIXES]
-        url = data["image"] if data.get("image") in urls else urls[0] if len(urls) == 1 else None
-        if task is None or url is None:
+        if data.get("image") in urls:
+            urls = [data["image"]]
+        if task is None or len(urls) != 1:
             intake.reject(file, f"entry {number} is not a task with one image in its `data`")
             continue
         tags = split_named([str(data.get("split"))]) or file_split
-        intake.add_listed(file, url, partial(_task_labels, task), tags)
+        intake.add_listed(file, urls[0], partial(_task_labels, task), tags)
     if any(_classifies(task) for task in tasks if task):
         intake.doubt_empty_images(file)
     if predicted := sum(bool(task and task.get("predictions")) for task in tasks):
@@ -174,7 +175,9 @@ def _add_region(labels: Labels, region: Json, place: Place) -> None:
 
 
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _pixels(percentages: Any, size: Any) -> Any:
@@ -192,11 +195,14 @@ def _brush_mask(packed: Sequence[int], width: int, height: int) -> Flags:
     """
     if len(packed) > 8 * MAX_CORNERS:
         raise LabelError("its brush mask is too intricate; remove the noise from it")
-    bits, position = (np.unpackbits(np.frombuffer(bytes(list(packed)), np.uint8)) + ord("0")).tobytes(), 0
+    zeros_and_ones = np.unpackbits(np.frombuffer(bytes(list(packed)), np.uint8))
+    bits = (zeros_and_ones + ord("0")).tobytes()  # as text, of which `int` reads any slice
+    position = 0
 
     def take(count: int) -> int:
         nonlocal position
-        if (position := position + count) > len(bits):
+        position += count
+        if position > len(bits):
             raise LabelError("its brush mask is cut off")
         return int(bits[position - count : position], 2)
 

@@ -187,7 +187,9 @@ def _labels(content: dict[str, Any], strip_numbers: bool) -> Labels:
             box = outline_box(group.outline) if group.outline else (0, 0, 0, 0)
             labels.add(Shape(group.label, box, ignore=group.ignore, attributes=attributes), group.place)
         else:
-            labels.add(Shape(group.label, (), group.outline, group.ignore, attributes=attributes), group.place)
+            labels.add(
+                Shape(group.label, outline=group.outline, ignore=group.ignore, attributes=attributes), group.place
+            )
     return labels
 
 

@@ -102,15 +102,17 @@ def name_values(values_of_masks: Sequence[Collection[Value]], legend: Legend) ->
             "Put its value before each name, as in `1 coal`, or add `background` as the first line."
         )
     # 255 is void among classes that count from 1, and a class among shades of grey.
-    has_void = bool(legend.file) or min(present, default=VOID) <= 3
-    has_void = has_void or any(value.colour == voc_colour(VOID) for value in values)
+    counts_from_1 = min(present, default=VOID) <= 3
+    has_void_colour = any(value.colour == voc_colour(VOID) for value in values)
+    has_void = bool(legend.file) or counts_from_1 or has_void_colour
     names: dict[Value, str | None] = {}
     for value in sorted(values, key=lambda value: (numbers.get(value, WHITE), value.colour or 0)):
         number = numbers.get(value)
         colour = (value.number or 0) * GREY_STEP if value.colour is None else value.colour
+        goes_by_colour = bool(legend.by_colour) and value.number is None
         if colour in legend.by_colour:
             names[value] = legend.by_colour[colour]
-        elif number is not None and number in legend.by_number and not (legend.by_colour and value.number is None):
+        elif number is not None and number in legend.by_number and not goes_by_colour:
             names[value] = legend.by_number[number]
         elif number == 0 or (number == VOID and has_void):
             names[value] = IGNORE_LABEL if number else None

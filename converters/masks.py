@@ -106,8 +106,8 @@ def _trace(photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legen
 
 
 def _names_instances(mask: str, folder: Folder) -> bool:
-    below = mask[len(folder.root if folder.images else folder_of(folder.root)) :]
-    return any(map(_INSTANCE_WORD.fullmatch, words_of(below)))
+    root = folder.root if folder.images else folder_of(folder.root)  # a path of masks alone counts with its name
+    return any(map(_INSTANCE_WORD.fullmatch, words_of(mask[len(root) :])))
 
 
 def _add(
@@ -274,9 +274,11 @@ def _labels(mask: _Traced, names: Mapping[Value, str | None], legend: Legend) ->
         rings = [ring for ring in outline if label != IGNORE_LABEL or not _is_border(ring)]
         if len(rings) < len(outline):
             labels.repairs.append("the void lines around objects were left out")
-        rings = list(map(_simplified, rings)) if points > MAX_POINTS else rings
-        for parts in [tuple(rings)] if is_instance and rings else zip(rings):
-            labels.add(Shape(label, outline=parts, ignore=label == IGNORE_LABEL), Place())
+        if points > MAX_POINTS:
+            rings = list(map(_simplified, rings))
+        outlines = [tuple(rings)] if is_instance else [(ring,) for ring in rings]
+        for object_outline in filter(None, outlines):
+            labels.add(Shape(label, outline=object_outline, ignore=label == IGNORE_LABEL), Place())
     return labels
 
 

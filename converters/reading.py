@@ -119,6 +119,7 @@ def read_json(file: Path | str, encoding: str) -> Any:
 def class_name(raw: object) -> str:
     """A label as a class name. What cannot be seen makes no difference: kinds of space, or how accents are encoded."""
     is_text = isinstance(raw, str | int | float) and not isinstance(raw, bool)
-    if not (name := " ".join(_INVISIBLE.sub("", str(raw)).split()) if is_text else ""):
+    name = " ".join(_INVISIBLE.sub("", str(raw)).split()) if is_text else ""
+    if not name:
         raise LabelError("the label or class name is missing or empty")
     return unicodedata.normalize("NFC", name)

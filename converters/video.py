@@ -8,6 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from mdata.converters.folder import Folder
 from mdata.converters.reading import Entry, Problem, Reading, ReadOptions
@@ -48,8 +49,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
             frames = read_frames(video, options.frames_per_second or 1, damage_s)
             for time_s, pixels in options.reporter.track(frames, clip):
                 grid = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), _GRID, interpolation=cv2.INTER_AREA)
-                changed = _CHANGED_CELLS if last_kept is None else (cv2.absdiff(grid, last_kept) > _CHANGE_LEVELS).sum()
-                if changed < _CHANGED_CELLS and not options.keep_still_frames:
+                if not options.keep_still_frames and last_kept is not None and _is_still(grid, last_kept):
                     still += 1
                     continue
                 last_kept = grid
@@ -62,6 +62,11 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     if still:
         reading.notes.append(f"Still frames skipped: {still} (--keep-still-frames takes them).")
     return reading
+
+
+def _is_still(grid: NDArray, earlier_grid: NDArray) -> bool:
+    changed_cells = np.count_nonzero(cv2.absdiff(grid, earlier_grid) > _CHANGE_LEVELS)
+    return bool(changed_cells < _CHANGED_CELLS)
 
 
 def frames_folder(video: Path, options: ReadOptions) -> Path:

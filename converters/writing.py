@@ -61,8 +61,9 @@ class Export:
         items = []
         for (sample, split), stem in zip(self.samples, stems, strict=True):
             if uses[stem.casefold()] > 1 or stem.casefold() == "classes":  # classes.txt is no label file
-                while (stem := f"{stem}_{sample.number}").casefold() in uses:
-                    pass
+                stem += f"_{sample.number}"
+                while stem.casefold() in uses:
+                    stem += f"_{sample.number}"
             items.append(Item(sample, split, stem))
         return items
 

@@ -155,7 +155,8 @@ class _ClassLists:
             here: dict[Path, ClassList] = {
                 named.file: named.classes for named in self.named if named.file.parent == place
             }
-            if here := here or {file: self.read(file) for file in self.class_files if file.parent == place}:
+            here = here or {file: self.read(file) for file in self.class_files if file.parent == place}
+            if here:
                 return here
         anywhere: dict[Path, ClassList] = {description.file: description.classes for description in self.named}
         beside = [file for place in (labels, labels.parent) for file in place.glob("classes.txt")]
@@ -199,18 +200,19 @@ def read_rows(
                 del values[4:]
             elif is_tracked or (len(values) == 5 and not scored and _is_track_id(fields[-1])):
                 attributes = keep("yolo", {"track_id": int(values.pop())})
-            score = values.pop() if len(values) == 5 or (scored and len(values) % 2) else None
+            ends_in_score = len(values) == 5 or (scored and len(values) % 2 == 1)
+            score = values.pop() if ends_in_score else None
             _check(values, score, len(fields))
         except LabelError as error:
             raise LabelError(str(error), line) from error
         ignore = label == IGNORE_LABEL
         if len(values) > 4:
             outline = (np.reshape(values, (-1, 2)) * (width, height),)
-            labels.add(Shape(label, (), outline, ignore, score, "", attributes), Place(line))
+            labels.add(Shape(label, outline=outline, ignore=ignore, score=score, attributes=attributes), Place(line))
         else:
             x, y, w, h = values
             box = (x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height
-            labels.add(Shape(label, box, (), ignore, score, "", attributes), Place(line))
+            labels.add(Shape(label, box, ignore=ignore, score=score, attributes=attributes), Place(line))
     return labels
 
 
@@ -261,7 +263,9 @@ def _keypoints(label: str, values: list[float], shape: tuple[int, int], size: tu
     if len(values) != shape[0] * shape[1]:
         raise LabelError(f"{len(values)} numbers follow the box, and `kpt_shape` asks for {shape[0] * shape[1]}")
     keypoints = np.reshape(values, shape)
-    labelled = keypoints[keypoints[:, 2] > 0 if shape[1] == 3 else (keypoints > 0).any(axis=1), :2]
+    has_visibility = shape[1] == 3
+    is_labelled = keypoints[:, 2] > 0 if has_visibility else (keypoints > 0).any(axis=1)
+    labelled = keypoints[is_labelled, :2]
     if not (abs(labelled - 0.5) <= 0.5 + _SLACK).all():
         raise LabelError("a keypoint is far outside 0..1; are these pixel coordinates?")
     return [Mark(label, "points", labelled * size)] if len(labelled) else []

@@ -34,9 +34,11 @@ def drawn(pixels: Pixels, objects: Objects, scale: float, colours: Sequence[str]
     for shape, colour, caption in zip(objects, colours, captions, strict=True):
         if caption:
             tag = _tag(caption, colour, max(10, side // 90))[: len(picture), : picture.shape[1]]
-            (x0, y0, x1, y1), (rows, columns, _) = (scale * edge for edge in shape.box_xyxy), tag.shape
+            x0, y0, x1, y1 = (scale * edge for edge in shape.box_xyxy)
+            rows, columns, _ = tag.shape
             x, y = ((x0 + x1 - columns) / 2, (y0 + y1 - rows) / 2) if shape.outline else (x0, y0 - rows)
-            left, top = int(min(max(x, 0), picture.shape[1] - columns)), int(min(max(y, 0), len(picture) - rows))
+            left = int(min(max(x, 0), picture.shape[1] - columns))
+            top = int(min(max(y, 0), len(picture) - rows))
             picture[top : top + rows, left : left + columns] = tag
     return picture
 

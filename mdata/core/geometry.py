@@ -61,9 +61,8 @@ def with_origin_at(matrix: Floats, offset_px: float) -> Floats:
 
 def shared_areas(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     """The area that boxes have in common; the two arrays broadcast."""
-    sides = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:]) - np.maximum(
-        first_xyxy[..., :2], second_xyxy[..., :2]
-    )
+    top_left = np.maximum(first_xyxy[..., :2], second_xyxy[..., :2])
+    sides = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:]) - top_left
     return np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
 
 

@@ -33,7 +33,9 @@ def outline_of_field(field: NDArray[np.float32], frame_xyxy: Sequence[float]) ->
     fine = 6 * len(field)
     inside = (cv2.resize(field, (fine, fine), interpolation=cv2.INTER_LINEAR) > 0).astype(np.uint8)
     contours, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    ring = cv2.approxPolyDP(max(contours, key=cv2.contourArea), 1.0, True)[:, 0] if contours else np.empty((0, 2))
+    if not contours:
+        return ()
+    ring = cv2.approxPolyDP(max(contours, key=cv2.contourArea), 1.0, closed=True)[:, 0]
     # A contour runs through the centres of its outermost cells, so 0 and fine - 1 stand for the frame's edges.
     return (ring / (fine - 1) * (x1 - x0, y1 - y0) + (x0, y0),) if len(ring) >= 3 else ()
 

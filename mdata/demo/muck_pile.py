@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,6 +20,13 @@ _PERSPECTIVE = 0.35  # how much more pixels per mm the bottom row has than the t
 _MEDIAN_MM, _UNIFORMITY = 215, 2.2  # Rosin-Rammler, by count
 _SMALLEST_LABELLED_MM = 110
 _STONES = ((0.62, 0.56, 0.48), (0.55, 0.54, 0.56), (0.63, 0.49, 0.38), (0.6, 0.58, 0.45))
+
+
+class _Body(NamedTuple):
+    label: str
+    x: float
+    y: float
+    diameter_mm: float
 
 
 @dataclass
@@ -56,31 +64,28 @@ def draw_pile(rng: np.random.Generator, width: int = 320, height: int = 240) -> 
 
     for x, y, diameter_mm in rng.uniform((0, 0, 20), (width, height, 60), (500, 3)).tolist():
         ground.put(x, y, _rock(radius_px(diameter_mm, y), rng), 0, stone * rng.uniform(0.7, 1.1), 0)
-    bodies: list[tuple[str, float, float, float]] = []  # label, x, y, diameter in mm
-    for y in (0.13 * height, 0.85 * height):
-        bodies.append(("marker", rng.uniform(0.2, 0.8) * width, y, MARKER_DIAMETER_MM))
+
+    def has_room(rock: _Body, other: _Body) -> bool:
+        reach_px = radius_px(rock.diameter_mm, rock.y) + radius_px(other.diameter_mm, other.y)
+        return math.dist((rock.x, rock.y), (other.x, other.y)) > 0.85 * reach_px
+
+    marker_rows = (0.13 * height, 0.85 * height)
+    bodies = [_Body("marker", rng.uniform(0.2, 0.8) * width, y, MARKER_DIAMETER_MM) for y in marker_rows]
     sizes = _MEDIAN_MM * (rng.exponential(size=70) / math.log(2)) ** (1 / _UNIFORMITY)
     for diameter_mm in sorted(sizes[sizes > _SMALLEST_LABELLED_MM].tolist(), reverse=True):
         for x, y in rng.uniform(0, (width, height), (25, 2)).tolist():
-            if all(
-                math.dist((x, y), (bx, by)) > 0.85 * (radius_px(diameter_mm, y) + radius_px(mm, by))
-                for _, bx, by, mm in bodies
-            ):
-                bodies.append(("rock", x, y, diameter_mm))
+            rock = _Body("rock", x, y, diameter_mm)
+            if all(has_room(rock, other) for other in bodies):
+                bodies.append(rock)
                 break
     for instance, (label, x, y, diameter_mm) in enumerate(bodies, 1):
         radius = radius_px(diameter_mm, y)
         if label == "marker":
             ground.put(x, y, _ball(radius), 0.06 * width, np.array([0.85, 0.1, 0.08]), instance)
         else:
-            ground.put(
-                x,
-                y,
-                _rock(radius, rng),
-                0.012 * width,
-                stone * rng.uniform(0.85, 1.25) * rng.uniform(0.97, 1.03, 3),
-                instance,
-            )
+            relief = _rock(radius, rng)
+            colour = stone * rng.uniform(0.85, 1.25) * rng.uniform(0.97, 1.03, 3)
+            ground.put(x, y, relief, 0.012 * width, colour, instance)
     return _photograph(ground, rng), _labels(ground, bodies)
 
 
@@ -126,7 +131,7 @@ def _photograph(ground: _Ground, rng: np.random.Generator) -> Pixels:
     return np.asarray(pixels.clip(0, 255), dtype=np.uint8)
 
 
-def _labels(ground: _Ground, bodies: list[tuple[str, float, float, float]]) -> Objects:
+def _labels(ground: _Ground, bodies: list[_Body]) -> Objects:
     shapes = []
     for instance, (label, _, _, diameter_mm) in enumerate(bodies, 1):
         visible = (ground.instances == instance).astype(np.uint8)

@@ -26,12 +26,8 @@ def foreign_objects(rng: np.random.Generator) -> tuple[Pixels, Objects]:
         else:
             reach = rng.uniform(18, 28) * along
             canvas.label("angle iron", canvas.bar(place - reach, place + reach, 15, _RUST, 2))
-            canvas.bar(
-                place - reach + 3 * along[::-1] * (1, -1),
-                place + reach + 3 * along[::-1] * (1, -1),
-                6,
-                (0.4, 0.25, 0.16),
-            )
+            aside = 3 * along[::-1] * (1, -1)
+            canvas.bar(place - reach + aside, place + reach + aside, 6, (0.4, 0.25, 0.16))  # the upright leg
     return canvas.photograph()
 
 
@@ -77,7 +73,8 @@ def people(rng: np.random.Generator) -> tuple[Pixels, Objects]:
             limbs += [((0.6 * side, 5), (side * rng.uniform(0.5, 1.6), 9), 1)]
             limbs += [((1.2 * side, 1.3), (side * rng.uniform(1.4, 2.4), 4.6), 0.7)]
         parts = [
-            canvas.bar(head + np.multiply(a, unit), head + np.multiply(b, unit), w * unit, cloth) for a, b, w in limbs
+            canvas.bar(head + np.multiply(start, unit), head + np.multiply(end, unit), width * unit, cloth)
+            for start, end, width in limbs
         ]
         canvas.bar(head + np.multiply((-1.1, 3), unit), head + np.multiply((1.1, 3), unit), 0.4 * unit, (0.85,) * 3)
         canvas.round(head + np.multiply((0, 0.3), unit), 0.7 * unit, (0.55, 0.42, 0.34))

@@ -20,10 +20,10 @@ def test_files_with_colliding_ids_are_read_each_by_its_tables(tmp_path):
     write_coco(tmp_path / "annotations/valid.json", [{}], [{"id": 1, "name": "nut"}], ["D:\\old\\b.jpg", "c.jpg"])
     for name in "abcd":
         write_image(tmp_path / f"images/{name}.jpg")
-    found = {name: (s.objects and s.objects.labels, s.tags) for name, s in by_name(read("coco", tmp_path)).items()}
-    assert (found["images/a.jpg"], found["images/b.jpg"]) == ((("rock",), ("train",)), (("nut",), ("val",)))
-    assert len(found["images/c.jpg"][0]) == 0
-    assert found["images/d.jpg"] == (None, ())
+    loaded = {name: (s.objects and s.objects.labels, s.tags) for name, s in by_name(read("coco", tmp_path)).items()}
+    assert (loaded["images/a.jpg"], loaded["images/b.jpg"]) == ((("rock",), ("train",)), (("nut",), ("val",)))
+    assert len(loaded["images/c.jpg"][0]) == 0
+    assert loaded["images/d.jpg"] == (None, ())
     assert list(by_name(read("coco", tmp_path / "annotations/valid.json"))) == ["images/b.jpg", "images/c.jpg"]
 
 
@@ -100,8 +100,8 @@ def test_what_the_tools_mean(project, tmp_path, keys, box, ignore):
     project.import_("coco", tmp_path / "set")
     project.export("coco", tmp_path / "out", boxes=True)
     for folder in ("set", "out"):
-        (found,) = only(read("coco", tmp_path / folder)).objects
-        assert (found.box_xyxy, found.ignore) == (pytest.approx(box), ignore)
+        (loaded,) = only(read("coco", tmp_path / folder)).objects
+        assert (loaded.box_xyxy, loaded.ignore) == (pytest.approx(box), ignore)
 
 
 def test_the_other_files_of_a_set_do_not_contradict_its_instances(tmp_path):

@@ -53,8 +53,8 @@ def test_shapes_with_an_area(tmp_path, written, box, area, outlined):
 def test_shapes_without_an_area_are_marks(tmp_path):
     kinds = ["line", "linestrip", "point", "points", "cuboid"]
     write_labelme(tmp_path / "a.json", [shape(kind=kind) for kind in kinds])
-    found = only(read("labelme", tmp_path))
-    assert (len(found.objects), [mark.kind for mark in found.marks]) == (0, kinds)
+    loaded = only(read("labelme", tmp_path))
+    assert (len(loaded.objects), [mark.kind for mark in loaded.marks]) == (0, kinds)
 
 
 def test_groups_and_ignore_regions(tmp_path):
@@ -151,9 +151,9 @@ def test_a_missing_image_does_not_borrow_its_namesake(tmp_path):
 @pytest.mark.parametrize("file_beside", [True, False])
 def test_the_embedded_image_wins(tmp_path, file_beside):
     write_labelme(tmp_path / "set/a.json", [shape()], image=file_beside, imageData=encoded(texture(5)))
-    found = only(read("labelme", tmp_path / "set"))
-    assert (load_image(found.path) == texture(5)).all()
-    assert found.path.is_relative_to(tmp_path / "mdata-work")
+    loaded = only(read("labelme", tmp_path / "set"))
+    assert (load_image(loaded.path) == texture(5)).all()
+    assert loaded.path.is_relative_to(tmp_path / "mdata-work")
 
 
 def test_the_photo_that_was_embedded_is_not_imported_twice(tmp_path):

@@ -57,12 +57,12 @@ def test_objects_survive(tmp_path_factory, format_name, shapes, split):
     folder = tmp_path_factory.mktemp("trip")
     original = sample("a.png", shapes, path=write_image(folder / "in/a.png"), tags=(split,), number=1)
     reading = read(format_name, written(folder / "out", format_name, [original]))
-    (found,) = by_name(reading).values()
+    (loaded,) = by_name(reading).values()
     wanted = original.objects.targets if format_name == "yolo" else original.objects
-    assert (reading.problems, found.tags, found.objects.labels) == ([], (split,), wanted.labels)
-    assert found.objects.ignore.tolist() == wanted.ignore.tolist()
-    assert found.objects.boxes_xyxy == pytest.approx(wanted.boxes_xyxy, abs=2e-4)
-    for got, expected in zip(found.objects, wanted, strict=True):
+    assert (reading.problems, loaded.tags, loaded.objects.labels) == ([], (split,), wanted.labels)
+    assert loaded.objects.ignore.tolist() == wanted.ignore.tolist()
+    assert loaded.objects.boxes_xyxy == pytest.approx(wanted.boxes_xyxy, abs=2e-4)
+    for got, expected in zip(loaded.objects, wanted, strict=True):
         if format_name in ("yolo", "label-studio"):  # one row kind, and parts joined by a line
             assert (
                 outline_iou(
@@ -97,8 +97,8 @@ def test_equal_names_stay_apart(tmp_path, format_name):
         sample(name, [Shape("rock", (0, 0, 10 + n, 10))], path=write_image(tmp_path / "in" / name), number=n)
         for n, name in enumerate(names, 1)
     ]
-    found = by_name(read(format_name, written(tmp_path / "out", format_name, samples))).values()
-    assert sorted(round(s.objects.boxes_xyxy[0, 2]) for s in found) == [11, 12, 13, 14, 15]
+    loaded = by_name(read(format_name, written(tmp_path / "out", format_name, samples))).values()
+    assert sorted(round(s.objects.boxes_xyxy[0, 2]) for s in loaded) == [11, 12, 13, 14, 15]
 
 
 @pytest.mark.parametrize(("suffix", "written_as"), [(".jfif", "JPEG"), (".avif", "AVIF")])

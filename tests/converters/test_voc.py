@@ -29,9 +29,9 @@ def test_the_challenges_files_count_from_one(tmp_path):
     write_text(tmp_path / "Annotations/a.xml", voc(f"{part}<name>person</name><difficult>1</difficult>{BOX}", head))
     write_text(tmp_path / "ImageSets/Main/val.txt", "a\r\n")
     write_image(tmp_path / "JPEGImages/a.jpg"), write_image(tmp_path / "SegmentationClass/a.png")
-    found = only(read("voc", tmp_path))
-    assert [(s.label, s.box_xyxy, s.ignore) for s in found.objects] == [("person", [9, 19.5, 30, 40], True)]
-    assert found.tags == ("val",)
+    loaded = only(read("voc", tmp_path))
+    assert [(s.label, s.box_xyxy, s.ignore) for s in loaded.objects] == [("person", [9, 19.5, 30, 40], True)]
+    assert loaded.tags == ("val",)
 
 
 @pytest.mark.parametrize(

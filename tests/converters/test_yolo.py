@@ -49,9 +49,9 @@ ALIASES = "l0: &l0 x\n" + "".join(f"l{n}: &l{n} [{f'*l{n - 1}, ' * 20}]\n" for n
 )
 def test_layouts(tmp_path, files, tags):
     reading = read("yolo", write_set(tmp_path, files))
-    found = only(reading)
-    assert (reading.classes, found.objects.labels, found.tags) == (["bolt", "nut"], ("nut",), tags)
-    assert found.objects.boxes_xyxy[0] == pytest.approx(BOX)
+    loaded = only(reading)
+    assert (reading.classes, loaded.objects.labels, loaded.tags) == (["bolt", "nut"], ("nut",), tags)
+    assert loaded.objects.boxes_xyxy[0] == pytest.approx(BOX)
 
 
 @pytest.mark.parametrize("inner", ["data.yaml", "train", "train/images", "train/labels"])

@@ -113,3 +113,11 @@ def test_more_copies_than_fit_in_memory_are_refused_before_any_is_planned(import
     monkeypatch.setattr("mdata.editing.copies.MAX_COPIES", 100)
     with pytest.raises(mdata.MdataError, match="That is 120 copies"):
         imported.augment("dust", copies=20)
+
+
+def test_each_effect_of_the_catalog_is_a_flag(imported):
+    names = [*EFFECTS, *GEOMETRY]
+    done = run_mdata(imported.root, "augment", *(f"--{name}" for name in names), "--severity", "coal-dust=0.3")
+    assert done.returncode == 0, done.stderr
+    severities = imported.dataset().samples[-1].lineage.parameters["severities"]
+    assert (sorted(severities), severities["coal-dust"]) == (sorted(names), 0.3)
