@@ -52,7 +52,7 @@ def read_class_rows(file: str, encoding: str) -> list[ClassRow]:
         raise LabelError(f"the table is broken ({error}); look for a stray quote") from error
     is_csv = file.lower().endswith(".csv")
     lines = [line.replace('"', "").strip(",; \t") if is_csv else line.strip() for line in lines]
-    return _rows_of_lines(lines, is_table=(is_csv or is_json) and any(re.search("[,;:]", line) for line in lines))
+    return _rows_of_lines(lines, has_columns=(is_csv or is_json) and any(re.search("[,;:]", line) for line in lines))
 
 
 def _json_lines(file: str, encoding: str) -> list[str]:
@@ -102,15 +102,16 @@ def _table_row(cells: dict[str, str]) -> ClassRow:
     return _row(cells)
 
 
-def _rows_of_lines(lines: list[str], *, is_table: bool) -> list[ClassRow]:
+def _rows_of_lines(lines: list[str], *, has_columns: bool) -> list[ClassRow]:
     """All lines have one form, so that a name which starts or ends with a number stays whole."""
     entries = [line for line in lines if line]
     body = entries[1:] if len(entries) > 1 and _HEADER.match(entries[0]) else entries
+    is_table = has_columns
     for pattern in _LINES:
         rows = [match.groupdict() for line in body if (match := re.fullmatch(pattern, line))]
         if pattern == _NAME_THEN_NUMBER and len({row["name"] for row in rows}) < len(rows):
             break  # `rock 1` and `rock 2` are names
-        has_more_columns = is_table and any(re.search("[,;]", row["name"]) for row in rows)
+        has_more_columns = has_columns and any(re.search("[,;]", row["name"]) for row in rows)
         if rows and len(rows) == len(body) and not has_more_columns:
             return list(map(_row, rows))
         is_table = is_table or len(rows) >= len(body) / 2

@@ -70,7 +70,8 @@ def _legend(file: str, rows: Sequence[ClassRow]) -> Legend:
         if number in legend.by_number or colour in legend.by_colour:
             raise LabelError(f"{name} has the value of an earlier line")
         meaning: str | None = name
-        if _says(_VOID, name):
+        is_cavity = name.casefold() == "void" and written_number not in (None, 0, VOID)  # as in rock and concrete
+        if _says(_VOID, name) and not is_cavity:
             meaning = None if 0 in (number, colour) else IGNORE_LABEL
         elif _says(_BACKGROUND, name) and None not in legend.by_number.values():
             meaning = None

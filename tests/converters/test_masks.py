@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from making import by_name, exif, only, read, rejections, texture, write_image, write_text
+from making import by_name, exif, only, read, rejections, shape, texture, write_image, write_labelme, write_text
 from mdata.core.errors import MdataError
 from mdata.core.geometry import areas_px2
 
@@ -84,6 +84,16 @@ def test_black_and_white_masks_have_one_class(tmp_path):
 def test_class_files(tmp_path, name, text):
     write_text(write_set(tmp_path, [(bands(1, 2), VOC), VOC[bands(2)]]) / name, text)
     assert labels(tmp_path) == labels(tmp_path / "masks") == [["coal", "gangue"], ["gangue"]]
+
+
+@pytest.mark.parametrize(
+    "names", [["void", "background"], ["#c80a0a", "rock, large"], ["2", "1"], ["mesh 10 20 30", "b"]]
+)
+def test_any_class_names_survive_an_export(project, tmp_path, names):
+    write_labelme(tmp_path / "set/a.json", [shape(names[0]), shape(names[1], [(50, 50), (70, 50), (60, 70)])])
+    project.import_("labelme", tmp_path / "set")
+    project.export("masks", tmp_path / "out")
+    assert sorted(labels(tmp_path / "out")[0]) == sorted(names)
 
 
 def test_a_name_may_start_with_a_number(tmp_path):

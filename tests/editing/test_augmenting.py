@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import mdata
-from making import edit_json, shape, write_image, write_labelme
+from making import edit_json, run_mdata, shape, write_image, write_labelme
 from mdata.augment import copies
+from mdata.augment.catalog import EFFECTS, GEOMETRY
 from mdata.core.images import load_image
 
 ALL = ["dust", "low-light", "rotate", "mirror"]
