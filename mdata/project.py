@@ -23,7 +23,6 @@ from mdata.history.repository import Repository
 if TYPE_CHECKING:
     from mdata.augment.recipe import Severity
     from mdata.core.counts import Counts
-    from mdata.curate.finding import Finding
     from mdata.curate.folding import Folded
     from mdata.curate.splitting import SplitSummary
     from mdata.deploy.clearances import Clearances
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from mdata.editing.copies import Augmented
     from mdata.editing.diffing import Diff
     from mdata.editing.exporting import Exported
+    from mdata.editing.fixing import Audit
     from mdata.editing.importing import Imported
     from mdata.editing.releasing import Released
     from mdata.editing.relinking import Relinked
@@ -271,12 +271,15 @@ class Project:
         return kfold(self._repository, Folding(k, seed, group_by, leave_one_out, order_by, allow_leaks))
 
     @collector_paused()
-    def audit(self) -> list[Finding]:
-        """Look for what would make a score wrong, and save each finding as a view in the App."""
-        from mdata.app.views import save_audit_views
-        from mdata.curate.audit import audit_project
+    def audit(self, fix: str | Sequence[str] = (), *, lang: str | None = None) -> Audit:
+        """Look for what would make a score wrong. Each finding is saved as a view in the App, and shown on a page.
 
-        findings = audit_project(self._repository)
+        `fix` names kinds of findings whose cures are applied first, as one change that `restore` undoes.
+        """
+        from mdata.app.views import save_audit_views
+        from mdata.editing.fixing import audit_project
+
+        findings = audit_project(self._repository, [fix] if isinstance(fix, str) else fix, lang)
         save_audit_views(self._repository, findings)
         return findings
 

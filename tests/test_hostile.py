@@ -104,7 +104,7 @@ def test_names_stay_text_in_pages_tables_queries_and_paths(project, tmp_path, fo
         project.export(name, project.root / "exports" / name)
     assert set(tmp_path.rglob("*")) - set(project.root.rglob("*")) == outside
     pages, tables = list(project.root.rglob("*.html")), list(project.root.rglob("*.csv"))
-    assert len(pages) == 2 and all(
+    assert len(pages) == 3 and all(
         "<script" not in (text := page.read_text(encoding="utf-8")) and "&lt;script" in text for page in pages
     )
     cells = {

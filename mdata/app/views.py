@@ -22,7 +22,7 @@ def save_audit_views(repository: Repository, findings: Sequence[Finding]) -> Non
         views = [
             View(
                 _AUDIT + finding.kind,
-                f"{finding.message} {finding.cure}",
+                f"{finding.message} {finding.cure} {finding.command}".rstrip(),
                 [stages.select(finding.sample_ids), without_overlays],
             )
             for finding in findings

@@ -5,16 +5,24 @@ from typing import Annotated
 from typer import Option
 
 from mdata.cli import summaries
-from mdata.cli.terminal import AllowLeaks, Json, Seed, open_project, show
+from mdata.cli.terminal import AllowLeaks, Json, Lang, Seed, open_project, show
 from mdata.core.splitting import USUAL_SHARE
 
 KEYS = "folder, clip, split, name, time, a field, or a pattern for names such as 'cam(\\d+)'"
 GroupBy = Annotated[str | None, Option(help=f"Also keep together images that share this: {KEYS}.")]
 
 
-def audit(as_json: Json = False) -> None:
-    """Look for leaks, duplicates, bad images and bad labels. Each finding becomes a saved view in the App."""
-    show({"findings": open_project().audit()}, as_json, lambda result: summaries.audited(result["findings"]))
+def audit(
+    fix: Annotated[
+        list[str] | None, Option(metavar="FINDING", help="Apply this finding's cure first. `mdata restore` undoes it.")
+    ] = None,
+    lang: Lang = None,
+    as_json: Json = False,
+) -> None:
+    """Look for leaks, copies, bad images and bad labels. Writes a page to send on, and saved views for the App."""
+    result = open_project().audit(fix or (), lang=lang)
+    fields = {"findings": list(result), "fixes": result.fixes, "report": result.report}
+    show(fields, as_json, lambda _: summaries.audited(result))
 
 
 def split(

@@ -14,12 +14,12 @@ from mdata.core.words import many
 if TYPE_CHECKING:
     from mdata.converters.reading import Problem
     from mdata.core.counts import Counts, Part
-    from mdata.curate.finding import Finding
     from mdata.curate.folding import Folded
     from mdata.curate.splitting import SplitSummary
     from mdata.doctor import Check
     from mdata.editing.copies import Augmented
     from mdata.editing.exporting import Exported
+    from mdata.editing.fixing import Audit
     from mdata.editing.importing import Imported
     from mdata.editing.relinking import Relinked
     from mdata.editing.statistics import Stats
@@ -179,14 +179,17 @@ def folded(result: Folded) -> Iterator[str]:
     yield "Next: mdata train"
 
 
-def audited(findings: Sequence[Finding]) -> Iterator[str]:
-    for finding in findings:
+def audited(audit: Audit) -> Iterator[str]:
+    yield from (f"Fix of {fix.kind}: {fix.message}" for fix in audit.fixes)
+    yield from ["To undo: mdata restore", ""] if audit.is_changed else ()
+    for finding in audit:
         yield f"{finding.kind}: {finding.message}\n  {finding.cure}"
-    yield (
-        "Next: mdata app, where each finding is a saved view named `audit: ...`"
-        if findings
-        else "Found nothing amiss.\nNext: mdata kfold --k 10"
-    )
+        yield from [f"  {finding.command}"] if finding.command else ()
+    if audit:
+        yield f"A page with the file names and pictures, to send on: {audit.report}"
+        yield "Next: mdata app, where each finding is a saved view named `audit: ...`"
+    else:
+        yield "No fault was found.\nNext: mdata split, or mdata kfold --k 10"
 
 
 def history(states: Sequence[State]) -> Iterator[str]:

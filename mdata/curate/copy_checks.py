@@ -1,7 +1,8 @@
 """The audit's checks of images that share pixels: exact copies, re-encoded copies and overlapping views."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 
 import numpy as np
@@ -14,125 +15,171 @@ from mdata.curate.comparison import SAME_PICTURE, Comparison
 from mdata.curate.disjoint_sets import DisjointSets
 from mdata.curate.finding import Finding
 from mdata.curate.likeness import Likeness, Pair
+from mdata.pages.language import sentences, tr
 
-Groups = list[list[int]]
+Groups = list[list[int]]  # rows of `Likeness.samples`
+Links = Mapping[Pair, Comparison]
 
 _MIN_IN_VIEW = 0.8  # of an object's box
-_MIN_IOU = 0.05  # a turn loosens a box, so any real overlap counts as the same object
+_MIN_IOU, _MIN_TURNED_IOU = 0.3, 0.05  # a free turn loosens a box, so any real overlap counts as the same object
 
 
-def check_copies(likeness: Likeness) -> list[Finding]:
+def check_copies(likeness: Likeness, locked_ids: Set[str]) -> list[Finding]:
     samples = likeness.samples
     links = {pair: link for pair, link in likeness.related(likeness.candidates) if link.is_copy}
-    pictures = _pictures(likeness, links)
-    picture_of = {row: rows[0] for rows in pictures for row in rows}
+    to_best = dict(_links_to_best_copies(likeness, links, locked_ids))
+    pictures = _stars(to_best)
+    exact = [_best_first(samples, rows, locked_ids) for rows in likeness.identical]
+    to_best_exact = {(best, row): SAME_PICTURE for best, *others in exact for row in others}
     re_encoded = [rows for rows in pictures if len({likeness.digests[row] for row in rows}) > 1]
-    overlapping = [(a, b) for a, b in links if picture_of.get(a, a) != picture_of.get(b, b)]
-    links |= {(rows[0], row): SAME_PICTURE for rows in likeness.identical for row in rows[1:]}
-    disagreeing = [pair for pair, link in links.items() if _disagree(likeness, pair, link)]
-    disagreeing_rows = {row for pair in disagreeing for row in pair}
+    best_of = {row: best for best, row in to_best}
+    overlaps = {(a, b): link for (a, b), link in links.items() if best_of.get(a, a) != best_of.get(b, b)}
+    views = _joined(len(samples), overlaps)
+    disagreeing, disputed_ids = _disagreements(likeness, to_best)
+    disagreeing_overlaps, disputed_overlap_ids = _disagreements(likeness, overlaps)
 
-    def ids(groups: Sequence[Sequence[int]]) -> list[list[str]]:
-        return [[samples[row].id for row in rows] for rows in groups]
+    def finding(kind: str, groups: Groups, message: str, cure: str, object_ids: dict[str, list[str]]) -> Finding:
+        id_groups = [[samples[row].id for row in rows] for rows in groups]
+        sample_ids = list(dict.fromkeys(id_ for ids in id_groups for id_ in ids))
+        counts = tr("Images: {images:,}. Groups: {groups:,}.", images=len(sample_ids), groups=len(groups))
+        object_ids = {id_: object_ids[id_] for id_ in sample_ids if id_ in object_ids}
+        return Finding(kind, sentences([message, counts]), cure, sample_ids, id_groups, object_ids=object_ids)
 
-    def finding(kind: str, groups: Groups, what: str, cure: str) -> Finding:
-        sample_ids = [samples[row].id for rows in groups for row in rows]
-        return Finding(
-            kind, f"Images that {what}: {len(sample_ids)}. Groups: {len(groups)}.", cure, sample_ids, ids(groups)
-        )
-
+    keep_the_best = tr("Keep the best copy of each group, and exclude the others.")
     return [
         finding(
             "duplicates",
-            [_best_first(samples, rows) for rows in likeness.identical],
-            "have an exact copy",
-            "Keep one of each group.",
+            exact,
+            tr("The very same picture is there more than once."),
+            keep_the_best,
+            _labels_lacking_in_first(likeness, to_best_exact),
         ),
         finding(
             "re-encoded copies",
             re_encoded,
-            "have a copy that was compressed, resized, mirrored, turned or brightened",
-            "Keep the best of each group.",
+            tr("A picture is there again, compressed, resized, mirrored, turned or brightened."),
+            keep_the_best,
+            _labels_lacking_in_first(likeness, to_best),
+        ),
+        finding(
+            "duplicates that disagree",
+            _stars(disagreeing),
+            tr("An object is labelled in one copy, and missing or of another class in the other."),
+            tr("Correct the wrong labels, or keep only the best copy."),
+            disputed_ids,
         ),
         finding(
             "overlapping views",
-            [_best_first(samples, rows) for rows in _joined(len(samples), overlapping)],
-            "share a part with another, as tiles, crops and video frames do",
-            "None is needed: folds keep them together.",
+            views,
+            tr("Pictures share a part, as tiles, crops, turned copies and video frames do."),
+            tr("No cure is needed: mdata's folds and splits keep them together."),
+            {},
         ),
-        Finding(
-            "duplicates that disagree",
-            f"Pairs of copies in which an object is missing from one, or of another class: {len(disagreeing)}.",
-            "The view puts them side by side; correct the wrong one in the App.",
-            list(dict.fromkeys(samples[row].id for pair in sorted(disagreeing) for row in pair)),
-            ids([rows for rows in pictures if len(disagreeing_rows.intersection(rows)) > 1]),
+        finding(
+            "overlaps that disagree",
+            [list(pair) for pair in disagreeing_overlaps],
+            tr("An object that two pictures show is labelled in one, and missing or of another class in the other."),
+            tr("Correct the wrong labels."),
+            disputed_overlap_ids,
         ),
     ]
 
 
-def _joined(count: int, pairs: Sequence[Pair]) -> Groups:
+def _joined(count: int, pairs: Iterable[Pair]) -> Groups:
     sets = DisjointSets(count)
     for pair in pairs:
         sets.merge(*pair)
     return [rows for rows in sets.groups() if len(rows) > 1]
 
 
-def _pictures(likeness: Likeness, links: Mapping[Pair, Comparison]) -> Groups:
-    """The rows of each picture that is there more than once, with the best copy first."""
+def _stars(pairs: Iterable[Pair]) -> Groups:
+    """Each first row, followed by all that it is paired with."""
+    partners = defaultdict(list)
+    for first, second in pairs:
+        partners[first].append(second)
+    return [[first, *others] for first, others in partners.items()]
+
+
+def _links_to_best_copies(likeness: Likeness, links: Links, locked_ids: Set[str]) -> Iterator[tuple[Pair, Comparison]]:
+    """From the best copy of each picture to each of its other copies.
+
+    A slow video drifts from frame to frame. So each copy must show the same picture as the one that is kept.
+    """
+    samples, digests = likeness.samples, likeness.digests
     pairs = [pair for pair, link in links.items() if link.is_same_picture]
     pairs += [(rows[0], row) for rows in likeness.identical for row in rows[1:]]
-    chains = _joined(len(likeness.samples), pairs)
-    return [
-        rows for chain in chains for rows in _split(likeness, _best_first(likeness.samples, chain)) if len(rows) > 1
-    ]
-
-
-def _split(likeness: Likeness, rows: list[int]) -> Iterator[list[int]]:
-    """A slow video drifts from frame to frame. So each copy must show the same picture as the one that is kept."""
-    while rows:
-        best, *others = rows
-        exact = {row for row in others if likeness.digests[row] == likeness.digests[best]}
-        pairs = [(best, row) for row in others if row not in exact and not _are_frames(likeness.samples, best, row)]
-        copies = exact | {row for (_, row), link in likeness.related(pairs) if link.is_same_picture}
-        yield [best, *(row for row in others if row in copies)]
-        rows = [row for row in others if row not in copies]
+    for chain in _joined(len(samples), pairs):
+        rows = _best_first(samples, chain, locked_ids)
+        while rows:
+            best, *others = rows
+            copies = {(best, row): SAME_PICTURE for row in others if digests[row] == digests[best]}
+            unsure = [
+                (best, row) for row in others if (best, row) not in copies and not _are_frames(samples, best, row)
+            ]
+            copies |= {pair: link for pair, link in likeness.related(unsure) if link.is_same_picture}
+            yield from copies.items()
+            rows = [row for row in others if (best, row) not in copies]
 
 
 def _are_frames(samples: Sequence[Sample], first: int, second: int) -> bool:
     return samples[first].clip is not None and samples[first].clip == samples[second].clip
 
 
-def _best_first(samples: Sequence[Sample], rows: Sequence[int]) -> list[int]:
-    """Labelled, with the most objects and outlines, the largest, the least compressed, and then the earliest."""
-
+def _best_first(samples: Sequence[Sample], rows: Sequence[int], locked_ids: Set[str]) -> list[int]:
     def merit(row: int) -> tuple[int, ...]:
         sample, file_bytes = samples[row], 0
         objects = sample.objects or NO_OBJECTS
         with suppress(OSError):
             file_bytes = os.path.getsize(sample.path)
-        outlines = sum(map(bool, objects.outlines))
-        return sample.is_labelled, len(objects), outlines, sample.width * sample.height, file_bytes, -row
+        return (
+            sample.id in locked_ids,  # so that earlier scores stay comparable
+            sample.is_labelled,
+            len(objects),
+            sum(map(bool, objects.outlines)),
+            sample.width * sample.height,
+            file_bytes,
+            -len(sample.file_name),  # `a.jpg` before `a - Copy.jpg`
+            -row,
+        )
 
     return sorted(rows, key=merit, reverse=True)
 
 
-def _disagree(likeness: Likeness, pair: Pair, link: Comparison) -> bool:
-    first, second = pair
-    if not (likeness.samples[first].is_labelled and likeness.samples[second].is_labelled):
-        return False
-    return _lacks_an_object(likeness, first, second, link) or _lacks_an_object(likeness, second, first, link.reversed())
+def _disagreements(likeness: Likeness, links: Links) -> tuple[list[Pair], dict[str, list[str]]]:
+    """The pairs whose labels differ; and by sample id, the objects that a partner lacks."""
+    samples = likeness.samples
+    pairs = []
+    object_ids: dict[str, list[str]] = defaultdict(list)
+    for (first, second), link in links.items():
+        if samples[first].is_labelled and samples[second].is_labelled:
+            lacking = {
+                first: _lacking_objects(likeness, first, second, link),
+                second: _lacking_objects(likeness, second, first, link.reversed()),
+            }
+            pairs += [(first, second)] if any(lacking.values()) else []
+            for row, ids in lacking.items():
+                object_ids[samples[row].id] += ids
+    return pairs, {id_: list(dict.fromkeys(ids)) for id_, ids in object_ids.items() if ids}
 
 
-def _lacks_an_object(likeness: Likeness, source: int, target: int, link: Comparison) -> bool:
-    """Whether `target` shows an object of `source` without a label of its class."""
-    source_labels, target_labels = (
-        np.array((likeness.samples[row].objects or NO_OBJECTS).targets.labels, dtype=str) for row in (source, target)
-    )
+def _labels_lacking_in_first(likeness: Likeness, links: Links) -> dict[str, list[str]]:
+    """By the sample id of the second of a pair."""
+    lacking = {
+        likeness.samples[second].id: _lacking_objects(likeness, second, first, link.reversed())
+        for (first, second), link in links.items()
+    }
+    return {id_: ids for id_, ids in lacking.items() if ids}
+
+
+def _lacking_objects(likeness: Likeness, source: int, target: int, link: Comparison) -> list[str]:
+    """The ids of the objects of `source` that `target` shows without a label of their class."""
+    source_objects, target_objects = ((likeness.samples[row].objects or NO_OBJECTS).targets for row in (source, target))
     # In thousandths, which are about pixels.
     moved = 1000 * moved_boxes(likeness.boxes(source), np.reshape(link.matrix, (2, 3)))
     boxes, overlap = 1000 * likeness.boxes(target), 1000 * np.array(link.overlaps_xyxy[1])
     is_lacking = shared_areas(moved, overlap) > _MIN_IN_VIEW * box_areas(moved)
     rows, partners = touching(moved, boxes)
-    is_same = (paired_ious(moved[rows], boxes[partners]) > _MIN_IOU) & (source_labels[rows] == target_labels[partners])
+    is_same = paired_ious(moved[rows], boxes[partners]) > (_MIN_IOU if link.is_same_picture else _MIN_TURNED_IOU)
+    is_same &= np.array(source_objects.labels, dtype=str)[rows] == np.array(target_objects.labels, dtype=str)[partners]
     is_lacking[rows[is_same]] = False
-    return bool(is_lacking.any())
+    return [source_objects.ids[row] for row in np.flatnonzero(is_lacking)]

@@ -2,6 +2,20 @@
 
 from dataclasses import dataclass, field
 
+# The kinds that `mdata audit --fix` can cure, in the order in which it does so. Leaks come last, as excluding copies
+# removes some.
+FIXABLE = (
+    "unreadable images",
+    "blank images",
+    "blurred images",
+    "similar class names",
+    "doubled labels",
+    "duplicates",
+    "re-encoded copies",
+    "duplicates that disagree",
+    "leaks",
+)
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -11,9 +25,20 @@ class Finding:
     family that crosses the splits. `class_groups` holds class names that may be one class, the commonest first.
     """
 
-    kind: str  # also the name of its saved view
+    kind: str  # in English; also the name of its saved view
     message: str
     cure: str
     sample_ids: list[str]
     groups: list[list[str]] = field(default_factory=list)
     class_groups: list[list[str]] = field(default_factory=list)
+    object_ids: dict[str, list[str]] = field(default_factory=dict)  # by sample id; of a copy, those the best one lacks
+    command: str = field(init=False, default="")  # that applies the cure, if there is one
+
+    def __post_init__(self) -> None:
+        if self.kind in FIXABLE:
+            object.__setattr__(self, "command", f"mdata audit --fix {option_name(self.kind)}")
+
+
+def option_name(kind: str) -> str:
+    """A kind as one word, which needs no quotes in a shell."""
+    return kind.replace(" ", "-")

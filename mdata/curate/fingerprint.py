@@ -38,7 +38,6 @@ class Fingerprint(NamedTuple):
     """Arrays are held as bytes, which is how the cache stores them."""
 
     digest: str  # equal for equal pictures
-    size: tuple[int, int]  # of the image: width, height
     jpeg: bytes  # the thumbnail, grey and stretched to full contrast
     contrast: float  # the standard deviation of its grey levels, before that
     shape: tuple[int, int]  # of the thumbnail: rows, columns
@@ -86,7 +85,6 @@ def fingerprint(path: Path) -> Fingerprint:
     layouts = [_layouts(small), *(_layouts(stretched[y0:y1, x0:x1]) for x0, y0, x1, y1 in panels)]
     return Fingerprint(
         digest=f"{header.width}x{header.height} {sha256(pixels.data).hexdigest()[:24]}",
-        size=header[:2],
         jpeg=cv2.imencode(".jpg", stretched, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes(),
         contrast=float(cv2.meanStdDev(grey)[1][0, 0]),
         shape=(grey.shape[0], grey.shape[1]),

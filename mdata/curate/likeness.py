@@ -17,7 +17,7 @@ from mdata.core.images import ImageError
 from mdata.core.objects import NO_OBJECTS, Floats
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
-from mdata.core.sample import Sample
+from mdata.core.sample import Sample, checked_header
 from mdata.curate.candidates import Images, pairs_by_keypoints, pairs_by_layout
 from mdata.curate.comparison import Comparison, Picture, compare
 from mdata.curate.fingerprint import LAYOUT_WORDS, Fingerprint, fingerprint
@@ -25,7 +25,7 @@ from mdata.curate.keypoints import KEYPOINT
 
 Pair = tuple[int, int]  # rows of `Likeness.samples`, the lower first
 
-_CACHE_FILE = "likeness-2.sqlite"  # the number changes with the method, which orphans the old cache
+_CACHE_FILE = "likeness-3.sqlite"  # the number changes with the method, which orphans the old cache
 _BATCH = 128
 _decode_fingerprint = msgspec.msgpack.Decoder(Fingerprint).decode
 _decode_comparison = msgspec.msgpack.Decoder(Comparison | None).decode
@@ -49,24 +49,12 @@ class Likeness:
     def __init__(self, samples: Sequence[Sample], cache: sqlite3.Connection, reporter: Reporter) -> None:
         self.samples, self.cache, self.reporter = samples, cache, reporter
         self.unreadable: dict[int, ImageError] = {}
-        self._keys = [file_key(sample.path) + sample.content for sample in samples]
-        digests = {}
-        for row, key in enumerate(self._keys):
-            if cached := self._get(key):
-                digests[row] = _decode_fingerprint(cached).digest
-        missing = [row for row in range(len(samples)) if row not in digests]
-        made = reporter.track(map_threads(self._make_fingerprint, missing), "Looking at images", len(missing))
-        for count, (row, found) in enumerate(zip(missing, made, strict=True)):
-            if found:
-                self._put(self._keys[row], found)
-                digests[row] = found.digest
-            if count % _BATCH == 0:
-                cache.commit()
-        cache.commit()
-        self.digests = dict(sorted(digests.items()))
+        self._contents = self._find_contents()
+        digests = self._fingerprint_all()
+        self.digests = {row: digests[content] for row, content in self._contents.items() if row not in self.unreadable}
 
     def fingerprint(self, row: int) -> Fingerprint:
-        return _decode_fingerprint(self._get(self._keys[row]) or b"")
+        return _decode_fingerprint(self._get(self._contents[row]) or b"")
 
     def measure(self, measure: Callable[[Fingerprint], float], description: str) -> Floats:
         """A figure for each readable row, in the order of `digests`."""
@@ -148,12 +136,44 @@ class Likeness:
                 if comparison and comparison.is_related:
                     yield pair, comparison
 
-    def _make_fingerprint(self, row: int) -> Fingerprint | None:
-        try:
-            return fingerprint(self.samples[row].path)
-        except ImageError as error:
-            self.unreadable[row] = error
-            return None
+    def _find_contents(self) -> dict[int, str]:
+        """By row. A file is opened only if its size or time is not as it was."""
+        contents = {}
+        for row, sample in enumerate(self.samples):
+            stamp = file_key(sample.path)
+            key = f"file {stamp} {sample.content}"
+            if cached := self._get(key):
+                contents[row] = msgspec.msgpack.decode(cached)
+                continue
+            try:
+                contents[row] = checked_header(sample).content
+            except ImageError as error:
+                self.unreadable[row] = error
+            else:
+                self._put(key, contents[row])
+        return contents
+
+    def _fingerprint_all(self) -> dict[str, str]:
+        """The digest of each content that can be read."""
+        digests, missing = {}, {}
+        for row, content in self._contents.items():
+            if cached := self._get(content):
+                digests[content] = _decode_fingerprint(cached).digest
+            else:
+                missing[content] = self.samples[row].path
+        made = self.reporter.track(map_threads(_try_fingerprint, missing.values()), "Looking at images", len(missing))
+        errors = {}
+        for count, (content, result) in enumerate(zip(missing, made, strict=True)):
+            if isinstance(result, ImageError):
+                errors[content] = result
+            else:
+                self._put(content, result)
+                digests[content] = result.digest
+            if count % _BATCH == 0:
+                self.cache.commit()
+        self.cache.commit()
+        self.unreadable |= {row: errors[content] for row, content in self._contents.items() if content in errors}
+        return digests
 
     def _get(self, key: str) -> bytes | None:
         found = self.cache.execute("SELECT value FROM known WHERE key = ?", (key,)).fetchone()
@@ -161,3 +181,10 @@ class Likeness:
 
     def _put(self, key: str, value: object) -> None:
         self.cache.execute("INSERT OR REPLACE INTO known VALUES (?, ?)", (key, msgspec.msgpack.encode(value)))
+
+
+def _try_fingerprint(path: Path) -> Fingerprint | ImageError:
+    try:
+        return fingerprint(path)
+    except ImageError as error:
+        return error

@@ -12,6 +12,7 @@ from mdata.core.sample import Sample
 from mdata.curate.finding import Finding
 from mdata.curate.fingerprint import Fingerprint
 from mdata.curate.likeness import Likeness
+from mdata.pages.language import tr
 
 _BLANK_SHARE, _MIN_CONTRAST = 0.2, 0.5
 _BLURRED_SHARE = 0.7
@@ -21,38 +22,35 @@ _MIN_CLASS_IMAGES = 5
 
 def check_pictures(likeness: Likeness) -> list[Finding]:
     samples, rows = likeness.samples, np.array(list(likeness.digests), dtype=int)
-    resized, contrasts = [], np.empty(len(rows))
-    for place, row in enumerate(likeness.digests):
-        fingerprint = likeness.fingerprint(row)
-        contrasts[place] = fingerprint.contrast
-        if fingerprint.size != (samples[row].width, samples[row].height):
-            resized.append(row)
+    contrasts = np.array([likeness.fingerprint(row).contrast for row in likeness.digests])
     blank = _far_below(contrasts, _BLANK_SHARE) | (contrasts < _MIN_CONTRAST)
     shown = rows[~blank]
     blurred = _blurred([samples[row] for row in shown], likeness.measure(sharpness, "Measuring sharpness")[~blank])
 
-    def finding(kind: str, chosen: Iterable[int], what: str, cure: str) -> Finding:
-        ids = [samples[row].id for row in chosen]
-        return Finding(kind, f"Images that {what}: {len(ids)}.", cure, ids)
+    def finding(kind: str, chosen: Iterable[int], message: str, cure: str) -> Finding:
+        return Finding(kind, message, cure, [samples[row].id for row in chosen])
 
     return [
         finding(
             "unreadable images",
-            [*likeness.unreadable, *resized],
-            "are missing, damaged or no longer their imported size",
-            "Put them back, or run `mdata relink OLD NEW`.",
+            likeness.unreadable,
+            tr(
+                "Images that are missing, damaged or changed since the import: {count:,}.",
+                count=len(likeness.unreadable),
+            ),
+            tr("Put them back, run `mdata relink OLD NEW` if they have moved, or exclude them."),
         ),
         finding(
             "blank images",
             rows[blank],
-            "show next to nothing beside the others",
-            "Delete them in the App unless the camera really sees this.",
+            tr("Images that show next to nothing beside the others: {count:,}.", count=np.count_nonzero(blank)),
+            tr("Exclude them, unless the camera really sees this."),
         ),
         finding(
             "blurred images",
             shown[blurred],
-            "are far more blurred than the others",
-            "Check that their labels can be trusted.",
+            tr("Images that are far more blurred than the others: {count:,}.", count=np.count_nonzero(blurred)),
+            tr("Exclude them, unless their labels can be trusted and the camera really sees this."),
         ),
     ]
 

@@ -37,6 +37,11 @@ def listing(texts: Iterable[str]) -> str:
     return reduce(lambda first, second: tr("{first}, {second}", first=first, second=second), texts)
 
 
+def sentences(texts: Iterable[str]) -> str:
+    """The same for whole sentences, one after another."""
+    return reduce(lambda first, second: tr("{first} {second}", first=first, second=second), texts)
+
+
 def translated(value: object, language: Language) -> object:
     """Anything but a `Text`, such as a user's class name, stays as it is."""
     if not isinstance(value, Text):

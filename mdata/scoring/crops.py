@@ -1,23 +1,21 @@
 """Cut-outs around the worst errors."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from mdata.core.geometry import box_areas, box_ring
-from mdata.core.images import ImageError, encode_image, load_image
+from mdata.core.geometry import box_areas
 from mdata.core.objects import NO_OBJECTS, Indices, Objects, Shape
 from mdata.core.parallel import map_threads
+from mdata.pages.cutouts import cut_out, svg_points
 from mdata.pages.language import tr
 from mdata.scoring.outcomes import FALSE_ALARMS, MISSED
 from mdata.scoring.overlaps import Column
 from mdata.scoring.scores import Scorer
 
 _EACH = 6
-_CROP_PX = 240
 
 
 @dataclass(frozen=True)
@@ -62,31 +60,9 @@ def _crop(scorer: Scorer, kind: str, object_row: int, prediction_row: int) -> Cr
 
     true_shapes = shapes(sample.objects or NO_OBJECTS, truth, object_row)
     predicted_shapes = shapes(scorer.predictions[image], predicted, prediction_row)
-    corners = np.reshape([shape.box_xyxy for shape in true_shapes + predicted_shapes], (-1, 2))
-    frame = np.array([sample.width, sample.height])
-    size = np.minimum(max(1.7 * np.ptp(corners, axis=0).max(), 64), frame)
-    origin = ((corners.min(axis=0) + corners.max(axis=0) - size) / 2).clip(0, frame - size)
-    try:
-        pixels = load_image(sample.path, round(frame.max() * _CROP_PX / size.max()))
-    except ImageError:  # the figures stand without their picture
+    cutout = cut_out(sample, true_shapes + predicted_shapes)
+    if cutout is None:
         return None
-    scale = np.array(pixels.shape[1::-1]) / frame
-    (left, top), (right, bottom) = np.floor(origin * scale).astype(int), np.ceil((origin + size) * scale).astype(int)
-    cut = np.ascontiguousarray(pixels[top:bottom, left:right])
-    view = np.array([left, top, cut.shape[1], cut.shape[0]]) / np.tile(scale, 2)
     captions = [tr("labelled {name}", name=shape.label) for shape in true_shapes]
     captions += [tr("predicted {name} {score:.2f}", name=shape.label, score=shape.score) for shape in predicted_shapes]
-    return Crop(
-        kind,
-        captions,
-        sample.name,
-        base64.b64encode(encode_image(cut, ".jpg")).decode(),
-        tuple(view.round(2).tolist()),
-        _points(true_shapes),
-        _points(predicted_shapes),
-    )
-
-
-def _points(shapes: list[Shape]) -> list[str]:
-    rings = (ring for shape in shapes for ring in shape.outline or (box_ring(shape.box_xyxy),))
-    return [" ".join(map(str, ring.round(1).ravel().tolist())) for ring in rings]
+    return Crop(kind, captions, sample.name, *cutout, svg_points(true_shapes), svg_points(predicted_shapes))
