@@ -18,20 +18,22 @@ from mdata.core.progress import Reporter
 from mdata.models.device import best_device, enough_memory
 from mdata.models.hub import load_from_hub
 from mdata.models.networks.backbone import normalised
+from mdata.models.sam_decoder import CELLS_PER_TOKEN, TOKENS, WindowDecoder
 
 NAME = "sam2.1"
 SIDE_PX = 1024  # it stretches every picture to a square of this side
 
 _REPOSITORY = "facebook/sam2.1-hiera-tiny"
-_TOKENS = 64  # a side of its embedding
-_CELLS = 256  # a side of its masks
+_CELLS = TOKENS * CELLS_PER_TOKEN  # a side of its masks
 # Points across the picture, and the side in tokens of the window that is decoded around each. A prompt costs what
 # its window holds, and each grid asks only where the coarser ones left no rock, so what is left is small.
 _GRIDS = ((6, 64), (10, 44), (16, 28), (28, 16), (48, 10))
 _TOKENS_AT_ONCE = 8192
 _LEAST_QUALITY = 0.6  # SAM's estimate of a mask's IoU, times how little the mask moves with its threshold
 _AREA_SHARES = (0.0002, 0.3)  # of the picture
-_LEAST_SOLIDITY = 0.85  # broken rock is nearly convex
+_CONVEX, _PARTLY_HIDDEN = 0.85, 0.7  # the least area over that of the convex hull; broken rock is nearly convex
+_CRACK_SHARE = 0.001  # of the picture: a smaller concave mask is more often a crack than a rock
+_OUTLINE_CELLS = (24, 64)  # the least and the most to a side, which sets how many corners an outline has
 _MOST_SHARED = 0.2
 
 Logits = NDArray[np.float32]
@@ -48,6 +50,7 @@ class _Answer(NamedTuple):
 
 class _Rock(NamedTuple):
     quality: float
+    is_convex: bool
     mask: Logits  # a crop around it
     left: int  # of the crop, in cells
     top: int
@@ -56,14 +59,13 @@ class _Rock(NamedTuple):
 class Sam:
     def __init__(self, reporter: Reporter) -> None:
         self._model = load_from_hub(_REPOSITORY, "Sam2Model", reporter)
-        self._dtype = torch.bfloat16 if best_device().bfloat16 else torch.float32
-        self._model.mask_decoder.to(self._dtype)
+        self._model.mask_decoder.to(torch.bfloat16 if best_device().bfloat16 else torch.float32)
 
     def outlines_in(self, pixels: Pixels, boxes_xyxy: Floats, width: int, height: int) -> list[tuple[Outline, float]]:
         """For each box of the `width` x `height` photo, an outline within it (it may be empty) and its quality."""
         shares, outlines = boxes_xyxy / ([width, height] * 2), []
         prompts = self._prompts(input_boxes=torch.tensor(shares[None] * SIDE_PX).float())
-        answers = self._decode(self._embed(pixels), prompts, np.zeros((len(shares), 2), np.intp), _TOKENS)
+        answers = _decode(self._embed(pixels), prompts, np.zeros((len(shares), 2), np.intp), TOKENS)
         for (x0, y0, x1, y1), box, answer in zip(shares * _CELLS, boxes_xyxy, answers, strict=True):
             cells = 32
             across, down = (x1 - x0) / cells, (y1 - y0) / cells
@@ -79,74 +81,60 @@ class Sam:
 
     def rocks(self, pixels: Pixels, width: int, height: int) -> Iterator[tuple[Outline, float]]:
         """Everything compact in the `width` x `height` photo, each with its quality."""
-        embeddings = self._embed(pixels)
+        decoder = self._embed(pixels)
         taken = np.zeros((_CELLS, _CELLS), dtype=bool)
+        rocks: list[_Rock] = []
+        concave = []
         for count, window in _GRIDS:
-            for rock in self._candidates(embeddings, _free_points(taken, count), window):
-                rows, columns = rock.mask.shape
-                place = taken[rock.top : rock.top + rows, rock.left : rock.left + columns]
-                if place[rock.mask > 0].mean() >= _MOST_SHARED:
-                    continue
-                place |= rock.mask > 0
-                frame = np.array([rock.left, rock.top, rock.left + columns, rock.top + rows]) / _CELLS
-                square = np.asarray(cv2.resize(rock.mask, (24, 24)), np.float32)
-                outline = outline_of_field(square, (frame * ([width, height] * 2)).tolist())
-                if outline := clip_outline(outline, width, height):
-                    yield outline, rock.quality
+            candidates = self._candidates(decoder, _free_points(taken, count), window)
+            rocks += _claim(taken, [rock for rock in candidates if rock.is_convex])
+            concave += [rock for rock in candidates if not rock.is_convex]
+        # A concave mask is a group of rocks, whose members are found by now, or a rock that others partly hide.
+        rocks += _claim(taken, concave)
+        for rock in rocks:
+            rows, columns = rock.mask.shape
+            frame = np.array([rock.left, rock.top, rock.left + columns, rock.top + rows]) / _CELLS
+            side = int(np.clip(max(rows, columns), *_OUTLINE_CELLS))
+            square = np.asarray(cv2.resize(rock.mask, (side, side)), np.float32)
+            outline = outline_of_field(square, (frame * ([width, height] * 2)).tolist())
+            if outline := clip_outline(outline, width, height):
+                yield outline, rock.quality
 
-    def _candidates(self, embeddings: list[Tensor], points: Indices, window: int) -> list[_Rock]:
-        """For points in cells; the best first."""
+    def _candidates(self, decoder: WindowDecoder, points: Indices, window: int) -> list[_Rock]:
+        """For points in cells."""
         if not len(points):
             return []
-        corners = (points * _TOKENS // _CELLS - window // 2).clip(0, _TOKENS - window)
+        corners = (points // CELLS_PER_TOKEN - window // 2).clip(0, TOKENS - window)
         pixels = torch.tensor((points[None, :, None] + 0.5) * SIDE_PX / _CELLS).float()
         prompts = self._prompts(input_points=pixels, input_labels=torch.ones(pixels.shape[:3], dtype=torch.int))
-        rocks = filter(None, map(_likeliest_rock, self._decode(embeddings, prompts, corners, window)))
-        return sorted(rocks, key=lambda rock: -rock.quality)
+        return [rock for answer in _decode(decoder, prompts, corners, window) for rock in _possible_rocks(answer)]
 
     @torch.no_grad()
-    def _embed(self, pixels: Pixels) -> list[Tensor]:
-        """Three maps, from fine to coarse."""
+    def _embed(self, pixels: Pixels) -> WindowDecoder:
         device, square = best_device(), cv2.resize(pixels, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_CUBIC)
-        with device.autocast(), enough_memory():
-            return self._model.get_image_embeddings(
-                normalised(torch.tensor(square[None]).to(device.device).permute(0, 3, 1, 2))
-            )
+        with enough_memory():
+            with device.autocast():
+                batch = normalised(torch.tensor(square[None]).to(device.device).permute(0, 3, 1, 2))
+                embeddings = self._model.get_image_embeddings(batch)
+            return WindowDecoder(self._model, embeddings)
 
     def _prompts(self, **inputs: Tensor) -> Tensor:
-        """(prompts, 1, tokens, channels)"""
+        """(prompts, tokens, channels)"""
         on_device = {name: tensor.to(best_device().device) for name, tensor in inputs.items()}
-        return self._model.get_prompt_embeddings(**on_device)[0].transpose(0, 1).to(self._dtype)
-
-    @torch.no_grad()
-    def _decode(self, embeddings: list[Tensor], prompts: Tensor, corners: Indices, window: int) -> Iterator[_Answer]:
-        """Each prompt within the square of `window` tokens whose corner is its x and y in `corners`."""
-        positions = self._model.get_image_wide_positional_embeddings()
-        maps = [level[0].permute(1, 2, 0).to(self._dtype).contiguous() for level in (*embeddings, positions)]
-        no_mask = self._model.prompt_encoder.no_mask_embed.weight.view(1, -1, 1, 1).to(self._dtype)
-        step = _TOKENS_AT_ONCE // window**2
-        for start in range(0, len(prompts), step):
-            part = corners[start : start + step].tolist()
-            *fine, coarse, places = (_windows(level, part, window) for level in maps)
-            with enough_memory():
-                masks, ious, *_ = self._model.mask_decoder(
-                    image_embeddings=coarse,
-                    image_positional_embeddings=places,
-                    sparse_prompt_embeddings=prompts[start : start + step],
-                    dense_prompt_embeddings=no_mask,
-                    multimask_output=True,
-                    high_resolution_features=fine,
-                )
-            masks, ious = (output[:, 0].float().cpu().numpy() for output in (masks, ious))
-            for row, (x, y) in enumerate(part):
-                yield _Answer(masks[row], ious[row], x * _CELLS // _TOKENS, y * _CELLS // _TOKENS)
+        return self._model.get_prompt_embeddings(**on_device)[0][0]
 
 
-def _windows(level: Tensor, corners: list[list[int]], window: int) -> Tensor:
-    """(rows, columns, channels) -> (corners, channels, rows, columns)"""
-    zoom = len(level) // _TOKENS
-    crops = [level[zoom * y : zoom * (y + window), zoom * x : zoom * (x + window)] for x, y in corners]
-    return torch.stack(crops).permute(0, 3, 1, 2)
+@torch.no_grad()
+def _decode(decoder: WindowDecoder, prompts: Tensor, corners: Indices, window: int) -> Iterator[_Answer]:
+    """Each prompt within the square of `window` tokens whose corner is its x and y in `corners`."""
+    step = _TOKENS_AT_ONCE // window**2
+    for start in range(0, len(prompts), step):
+        part = corners[start : start + step].tolist()
+        with enough_memory():
+            outputs = decoder(prompts[start : start + step], part, window)
+        masks, ious = (output.float().cpu().numpy() for output in outputs)
+        for row, (x, y) in enumerate(part):
+            yield _Answer(masks[row], ious[row], x * CELLS_PER_TOKEN, y * CELLS_PER_TOKEN)
 
 
 def _free_points(taken: Flags, count: int) -> Indices:
@@ -165,26 +153,35 @@ def _free_points(taken: Flags, count: int) -> Indices:
     return np.array(points, dtype=np.intp).reshape(-1, 2)
 
 
-def _likeliest_rock(answer: _Answer) -> _Rock | None:
+def _claim(taken: Flags, candidates: list[_Rock]) -> list[_Rock]:
+    """From the best down, those that lie on free cells, which become `taken`."""
     rocks = []
+    for rock in sorted(candidates, key=lambda rock: -rock.quality):
+        rows, columns = rock.mask.shape
+        place = taken[rock.top : rock.top + rows, rock.left : rock.left + columns]
+        if place[rock.mask > 0].mean() < _MOST_SHARED:
+            place |= rock.mask > 0
+            rocks.append(rock)
+    return rocks
+
+
+def _possible_rocks(answer: _Answer) -> Iterator[_Rock]:
     for mask, expected_iou in zip(answer.masks, answer.expected_ious.tolist(), strict=True):
         inside = mask > 0
         quality = expected_iou * np.count_nonzero(mask > 1) / max(np.count_nonzero(mask > -1), 1)
-        if quality < _LEAST_QUALITY or not _AREA_SHARES[0] < np.count_nonzero(inside) / _CELLS**2 < _AREA_SHARES[1]:
+        area_share = np.count_nonzero(inside) / _CELLS**2
+        if quality < _LEAST_QUALITY or not _AREA_SHARES[0] < area_share < _AREA_SHARES[1]:
             continue
         contours, _ = cv2.findContours(inside.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         contour = max(contours, key=cv2.contourArea)
         x, y, width, height = cv2.boundingRect(contour)
-        is_compact = cv2.contourArea(contour) > _LEAST_SOLIDITY * cv2.contourArea(cv2.convexHull(contour))
-        if (
-            is_compact
-            and not _leaves(answer.left, x, width, len(mask))
-            and not _leaves(answer.top, y, height, len(mask))
-        ):
+        if _leaves(answer.left, x, width, len(mask)) or _leaves(answer.top, y, height, len(mask)):
+            continue
+        solidity = cv2.contourArea(contour) / max(cv2.contourArea(cv2.convexHull(contour)), 1)
+        if solidity > (_PARTLY_HIDDEN if area_share > _CRACK_SHARE else _CONVEX):
             left, top = max(x - 1, 0), max(y - 1, 0)
             crop = mask[top : y + height + 1, left : x + width + 1].copy()
-            rocks.append(_Rock(float(quality), crop, answer.left + left, answer.top + top))
-    return max(rocks, key=lambda rock: rock.quality, default=None)
+            yield _Rock(float(quality), solidity > _CONVEX, crop, answer.left + left, answer.top + top)
 
 
 def _leaves(window_start: int, start: int, length: int, window: int) -> bool:

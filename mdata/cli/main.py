@@ -60,7 +60,8 @@ def main() -> None:
         _fail(f"{cause} {_DISK_FULL}" if error.errno == errno.ENOSPC else cause, 1)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the work is over, and only the orderly exit is left
-        gc.freeze()  # which need not search what is about to go
+        if "triton" not in sys.modules:  # torch's compiler, which would print its frozen objects as leaks
+            gc.freeze()  # the exit need not search what is about to go
 
 
 def _fail(message: str, exit_code: int) -> None:
