@@ -27,16 +27,16 @@ def main() -> None:
     ):
         rocks, pixels = sample.objects[np.array(sample.objects.labels) != "banda"], load_image(sample.path)
         started = time.perf_counter()
-        found = [outline for outline, _ in sam.rocks(pixels, sample.width, sample.height)]
+        drafted = [outline for outline, _ in sam.rocks(pixels, sample.width, sample.height)]
         between = time.perf_counter()
         within = sam.outlines_in(pixels, rocks.boxes_xyxy, sample.width, sample.height)
         seconds.append((between - started, time.perf_counter() - between))
-        best += [max(outline_iou(labelled, other) for other in found) for labelled in rocks.outlines]
+        best += [max(outline_iou(labelled, other) for other in drafted) for labelled in rocks.outlines]
         boxed += [
             outline_iou(labelled, other) if other else 0
             for labelled, (other, _) in zip(rocks.outlines, within, strict=True)
         ]
-        drafts += len(found)
+        drafts += len(drafted)
     print(f"{len(best)} labelled rocks, {drafts} drafts: recall {np.mean(np.array(best) >= 0.5):.2f} at IoU 0.5")
     print(
         f"From their boxes: median IoU {np.median(boxed):.2f}. Seconds a tile, all rocks and boxes: {np.mean(seconds, axis=0).round(1)}"

@@ -11,21 +11,21 @@ from synthetic import LARGE, labelme_set, yolo_set
 
 def write_results(truth: Path, results: Path, per_image: int) -> None:
     """Each image's objects, shifted a little; and others shifted more, to make up the number."""
-    rng, by_image, found = np.random.default_rng(0), {}, []
+    rng, by_image, predictions = np.random.default_rng(0), {}, []
     for annotation in json.loads(truth.read_bytes())["annotations"]:
         by_image.setdefault(annotation["image_id"], []).append(annotation)
     for annotations in by_image.values():
         for n in range(per_image):
             true, is_near = annotations[n % len(annotations)], n < len(annotations)
             shift = rng.normal(0, 6 if is_near else 60, 2)
-            found.append({
+            predictions.append({
                 "image_id": true["image_id"],
                 "category_id": true["category_id"],
                 "bbox": np.add(true["bbox"], (*shift, 0, 0)).round(2).tolist(),
                 "segmentation": [(np.reshape(ring, (-1, 2)) + shift).round(2).ravel().tolist() for ring in true["segmentation"]],
                 "score": round(rng.uniform(0.3, 1) if is_near else rng.uniform(0, 0.6), 5),
             })  # fmt: skip
-    results.write_text(json.dumps(found), encoding="utf-8")
+    results.write_text(json.dumps(predictions), encoding="utf-8")
 
 
 def prepare(folder: Path, format_name: str, source: Path, per_image: int) -> tuple[Path, Path, Path]:

@@ -42,8 +42,8 @@ class Pretrained(NamedTuple):
         return Path(place) if isinstance(place, str | Path) and os.path.isfile(place) else None
 
     def provide(self, reporter: Reporter) -> Path:
-        if found := self.find():
-            return found
+        if file := self.find():
+            return file
         if folder := os.environ.get(WEIGHTS_VARIABLE):
             raise MdataError(f"{WEIGHTS_VARIABLE} names {folder}, which has no {self.file_name}. {self.offline_cure}")
         reporter.say(f"Downloading the pretrained weights {self.repository or self.file_name} (once).")

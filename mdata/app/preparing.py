@@ -43,21 +43,21 @@ def _store_runs(repository: Repository, name: str | None, is_stopped: Callable[[
 
     dataset = repository.read()
     runs = shown_runs(repository.root, name, dataset)[:_EVALUATED_RUNS]
-    markings = {}
+    object_results = {}
     for run in reversed(runs):  # the one to show is stored last, as a crowded image keeps the latest
         if is_stopped():
             return ""
-        markings[run.name] = store_outcomes(repository, run, dataset, saved_scorer(repository.root, run, dataset))
+        object_results[run.name] = store_outcomes(repository, run, dataset, saved_scorer(repository.root, run, dataset))
     if not runs:
         return ""
 
-    refresh_suspects(repository, runs[0], dataset, markings[runs[0].name].scorer)
+    refresh_suspects(repository, runs[0], dataset, object_results[runs[0].name].scorer)
     with repository.store() as stored:
-        mark_truth(stored, dataset, [markings[run.name].truth() for run in runs])
+        mark_truth(stored, dataset, [object_results[run.name].truth() for run in runs])
         views = {run.name: opening_view(stored, run.name) for run in runs}
     for run in runs:
         if not is_stopped():
-            register_evaluation(repository.dataset_name, markings[run.name], views[run.name])
+            register_evaluation(repository.dataset_name, object_results[run.name], views[run.name])
     return runs[0].name
 
 

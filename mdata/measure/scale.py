@@ -16,6 +16,7 @@ _AGREEMENT = 0.15
 _MOST_GAIN = 3  # how many times the markers' relative error a typical rock's may be
 _FARTHEST = 0.25  # of the farthest marker's scale: beyond that, a rock is too near the horizon to size
 _MOST_TOO_FAR = 0.05  # of a photo's rocks
+_STEEPEST = 4  # near rocks' scale over far ones'. Any two markers fit some line, and a false one makes it steep
 
 
 @dataclass(frozen=True)
@@ -108,4 +109,12 @@ def perspective_scale(marker_nearness: Floats, marker_scales: Floats, rock_nearn
         return PhotoScale.refused(
             tr("by its markers, rocks would lie at the horizon. One is no marker, or the far one lies too near")
         )
+    farthest, nearest = np.quantile(at_rocks.sum(axis=1), [_MOST_TOO_FAR, 1 - _MOST_TOO_FAR])
+    if len(marker_scales) == 2 and nearest > _STEEPEST * farthest:
+        too_steep = tr(
+            "by its two markers, the far rocks would be over {times} times as far as the near ones. "
+            "One may be no marker; if both are, lay a third between them",
+            times=_STEEPEST,
+        )
+        return PhotoScale.refused(too_steep)
     return scale

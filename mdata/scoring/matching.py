@@ -27,12 +27,12 @@ def match(overlaps: Overlaps, only: tuple[Flags, Flags] | None = None) -> Matche
     counted = overlaps.is_target & truth_in_range
     near = overlaps.same_class & (overlaps.amounts >= IOU_THRESHOLDS[0])
     with_target = overlaps.is_target[overlaps.objects]
-    found = _greedy(overlaps, np.flatnonzero(near & with_target), counted)
+    matched = _greedy(overlaps, np.flatnonzero(near & with_target), counted)
     inside = np.zeros(len(predicted_in_range))
     np.maximum.at(inside, overlaps.predictions[near & ~with_target], overlaps.amounts[near & ~with_target])
-    is_hit = np.append(counted, False)[found]
-    excused = ~is_hit & ((found >= 0) | (inside >= IOU_THRESHOLDS[:, None]) | ~predicted_in_range)
-    return Matches(overlaps, counted, np.where(is_hit, found, -1), excused)
+    is_hit = np.append(counted, False)[matched]
+    excused = ~is_hit & ((matched >= 0) | (inside >= IOU_THRESHOLDS[:, None]) | ~predicted_in_range)
+    return Matches(overlaps, counted, np.where(is_hit, matched, -1), excused)
 
 
 def _greedy(overlaps: Overlaps, candidates: Indices, preferred: Flags) -> Indices:

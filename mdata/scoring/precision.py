@@ -85,16 +85,16 @@ class _Ranking:
         for hits, excused in zip(self.hits, self.excused, strict=True):
             classes, starts = self.classes[hits], self.class_starts[hits]
             hits_before = _sums_before(ranked[:, hits])
-            found = hits_before[:, 1:] - hits_before[:, np.searchsorted(hits, starts)]
+            true_positives = hits_before[:, 1:] - hits_before[:, np.searchsorted(hits, starts)]
             judged = before[:, hits + 1] - before[:, starts]
             if len(excused):
                 excused_before = _sums_before(ranked[:, excused])
                 judged -= excused_before[:, np.searchsorted(excused, hits)]
                 judged += excused_before[:, np.searchsorted(excused, starts)]
             # Lowered by its class, no precision can be the running maximum within an earlier class.
-            lowered = found / np.maximum(judged, 1) - classes
+            lowered = true_positives / np.maximum(judged, 1) - classes
             best = np.maximum.accumulate(lowered[:, ::-1], axis=1)[:, ::-1] + classes
-            yield _Curve(classes, found / np.maximum(targets[:, classes], 1), np.asarray(best, dtype=float))
+            yield _Curve(classes, true_positives / np.maximum(targets[:, classes], 1), np.asarray(best, dtype=float))
 
 
 def _sums_before(values: Floats) -> Floats:

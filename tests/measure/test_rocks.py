@@ -146,7 +146,7 @@ def test_a_ball_that_the_frame_only_grazes_still_gives_the_scale(row, photos):
     assert (found.photos, found.d50_mm) == (photos, pytest.approx(100, rel=0.01) if photos else None)
 
 
-def test_a_rock_that_is_labelled_as_a_marker_does_not_spoil_the_scale():
+def test_a_rock_that_is_labelled_as_a_marker_does_not_change_the_scale():
     photo, _ = pile(0)
     false = Shape("marker", outline=ellipse((900, 750), 150, 150))
     mislabelled = replace(photo, objects=Objects.of([*photo.objects, false]))
@@ -206,6 +206,7 @@ def test_any_placing_of_two_or_three_balls_gives_the_sizes_or_a_refusal():
     [
         (ball(900, 300, 120, "marker", stretch=1.4), "not round"),
         (ball(900, 500, 60), "horizon"),
+        (ball(900, 300, 100), "lay a third"),
         (ball(900, 200, 700), "looks smaller"),
         (ball(200, 1290), "same distance"),
         (Shape("marker", (0, 0, 14, 14)), "the frame cuts"),
@@ -213,6 +214,22 @@ def test_any_placing_of_two_or_three_balls_gives_the_sizes_or_a_refusal():
 )
 def test_a_second_marker_that_cannot_be_trusted_is_a_refusal_with_its_cause(second, cause):
     assert cause in refusal(ball(1000, 1300), second)
+
+
+def test_no_false_second_marker_of_any_size_or_place_doubles_d80():
+    rocks, near, ratios = slope()[0], ball(1000, 1300), []
+
+    def d80_mm(second):
+        return figures([replace(rocks, objects=Objects.of([near, second, *rocks.objects]))]).d80_mm or 0
+
+    true_mm = d80_mm(ball(900, 200))
+    for y in range(100, 1500, 150):
+        ratios += [d80_mm(ball(500, y, mm)) / true_mm for mm in (40, 80, 110, 140, 170, 230, 300)]
+    assert 1 < max(ratios) < 1.8
+
+
+def test_a_third_marker_confirms_a_steep_perspective():
+    assert refusal(ball(1000, 1300), ball(900, 300, 100), ball(900, 800, 166)) is None
 
 
 def test_markers_that_are_hidden_doubled_or_seen_from_above_are_no_refusal():
