@@ -127,19 +127,19 @@ def load_image(path: Path, longest_side: int | None = None) -> Pixels:
 def load_with_header(path: Path, longest_side: int | None = None, data: bytes | None = None) -> tuple[Pixels, Header]:
     with _opened(path, data) as (file, image):
         header = _header(image)
-        shrink = max(1, max(image.size) / longest_side) if longest_side else 1
-        return _decoded(header, file, image, shrink), header
+        return _decoded(header, file, image, longest_side), header
 
 
-def load_with_content(path: Path) -> tuple[Pixels, Header]:
+def load_with_content(path: Path, longest_side: int | None = None) -> tuple[Pixels, Header]:
     """`load_image` and `read_header` in one. On a small image, opening it costs more than decoding it."""
     with _opened(path) as (file, image):
         header, scan_start = _header(image), file.tell()
-        pixels = _decoded(header, file, image, shrink=1)
+        pixels = _decoded(header, file, image, longest_side)
         return pixels, _with_content(header, file, image, scan_start)
 
 
-def _decoded(header: Header, file: BinaryIO, image: Image.Image, shrink: float) -> Pixels:
+def _decoded(header: Header, file: BinaryIO, image: Image.Image, longest_side: int | None) -> Pixels:
+    shrink = max(1, max(image.size) / longest_side) if longest_side else 1
     if header.suffix == ".jpg" and image.mode != "CMYK":
         file.seek(0)
         pixels = _decode_jpeg(file.read(), shrink)

@@ -1,4 +1,4 @@
-"""Work spread over the cores. Threads suffice: codecs, OpenCV and file reads release the interpreter."""
+"""Work spread over the cores. Threads mostly suffice: codecs, OpenCV and file reads release the interpreter."""
 
 import os
 from collections import deque
@@ -8,6 +8,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_MAX_PROCESSES = 8  # each takes about 70 MB
 
 
 def core_count() -> int:
@@ -31,3 +33,14 @@ def map_threads(work: Callable[[T], R], items: Iterable[T], workers: int | None 
             yield in_flight.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_processes(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map`, in order, for much work that is made of short calls, between which threads wait for the interpreter.
+
+    Starting takes about a second. Unlike `multiprocessing`, joblib does not run the user's script again in each worker.
+    """
+    from joblib import Parallel, delayed
+
+    parallel = Parallel(min(core_count(), _MAX_PROCESSES), return_as="generator", max_nbytes=None)
+    yield from parallel(map(delayed(work), items))

@@ -128,17 +128,17 @@ class Sample:
 
 def checked_header(sample: Sample) -> Header:
     """The header of the sample's file, which must still hold the picture that was imported and labelled."""
-    return _checked(sample, read_header(sample.path))
+    return check_header(sample, read_header(sample.path))
 
 
 def checked_pixels(sample: Sample) -> Pixels:
     """The pixels of the sample's file, under the same condition."""
     pixels, header = load_with_content(sample.path)
-    _checked(sample, header)
+    check_header(sample, header)
     return pixels
 
 
-def _checked(sample: Sample, header: Header) -> Header:
+def check_header(sample: Sample, header: Header) -> Header:
     if (header.width, header.height) != (sample.width, sample.height):
         sizes = f"{header.width}x{header.height} now, and was {sample.width}x{sample.height}"
         raise ImageError(sample.path, f"the image is {sizes}; import its folder again")

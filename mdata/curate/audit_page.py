@@ -16,6 +16,7 @@ from mdata.pages.language import tr
 from mdata.pages.page import write_page
 
 _GROUPS, _OF_A_GROUP, _SINGLES = 8, 3, 12  # pictures for each finding
+_FEW_NAMES, _MANY_NAMES = 50, 1000
 _MAX_SHAPES = 200  # drawn on a picture
 _COPIES = ("duplicates", "re-encoded copies", "duplicates that disagree")
 _TITLES = {
@@ -52,6 +53,12 @@ class _Section:
     pictures: list[list[_Picture]]  # by group
     names: list[list[str]]  # all of them, by group
 
+    @property
+    def is_printed(self) -> bool:
+        """Whether the names are. Those of leaks and overlaps are many, and ask nothing of the reader."""
+        is_for_mdata = self.finding.kind in ("leaks", "overlapping views")
+        return len(self.finding.sample_ids) <= (_FEW_NAMES if is_for_mdata else _MANY_NAMES)
+
 
 def write_audit_page(file: Path, name: str, dataset: Dataset, findings: Sequence[Finding], lang: str | None) -> None:
     samples = audited_images(dataset)
@@ -72,7 +79,9 @@ def _section(dataset: Dataset, finding: Finding) -> _Section:
     if finding.kind == "unreadable images":
         shown = []
     elif finding.groups:
-        shown = [list(islice(_most_telling(group, finding), _OF_A_GROUP)) for group in groups[:_GROUPS]]
+        shown = [
+            list(islice(_most_telling(group, finding), _OF_A_GROUP)) for group in islice(_unshown(groups), _GROUPS)
+        ]
     else:
         shown = groups[:_SINGLES]
 
@@ -81,6 +90,15 @@ def _section(dataset: Dataset, finding: Finding) -> _Section:
 
     names = [[sample.name for sample in group] for group in groups]
     return _Section(_TITLES[finding.kind], finding, list(filter(None, map_threads(pictures, shown))), names)
+
+
+def _unshown(groups: list[list[Sample]]) -> Iterator[list[Sample]]:
+    """Without those that repeat an image of an earlier group."""
+    seen: set[Sample] = set()
+    for group in groups:
+        if seen.isdisjoint(group):
+            seen.update(group)
+            yield group
 
 
 def _most_telling(group: list[Sample], finding: Finding) -> Iterator[Sample]:

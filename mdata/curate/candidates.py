@@ -5,22 +5,23 @@ keypoint of a fixed camera's background is in every image, so it gives any one p
 only two images share votes for them again and again.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise, product
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from mdata.core.objects import Indices
-from mdata.core.parallel import map_threads
-from mdata.curate.keypoints import Descriptors, Keypoints
+from mdata.core.parallel import core_count, map_threads
+from mdata.curate.fingerprint import LAYOUT_WORDS, Fingerprint
+from mdata.curate.keypoints import KEYPOINT, Descriptors, Keypoints
 from mdata.curate.matches import Matches
 
-Images = NDArray[np.int32]  # the image of each code, in rising order
-
-_CHUNK = 1 << 16
+_CHUNK, _BLOCK = 1 << 16, 8
 _SORTINGS, _SORTINGS_OF_MANY = 32, 20
-_MANY_CODES = 5_000_000  # from here on, the sortings take turns, since each needs 8 bytes a code
+_MANY_CODES = 5_000_000
+_PART = 3_000_000  # codes that are sorted at once, roughly
+_MAX_SORTERS = 4  # threads, each with a part in memory
 _KEY_BITS = 40  # the first of a word. In a descriptor they lie near the keypoint, where scale and angle matter least
 _MAX_DESCRIPTOR_BITS, _MAX_LAYOUT_BITS = 12, 40  # that may differ
 _CROWD, _CROWD_BITS = 8, 15  # a descriptor that is still this close, so many places further on, is too common
@@ -31,16 +32,40 @@ _TOLERANCE = 0.3
 _LOW_HALF = (1 << 32) - 1
 
 
-def pairs_by_keypoints(keypoints: Keypoints, descriptors: Descriptors, images: Images) -> Indices:
-    """(pairs, 2), the lower image first: those with most keypoints that match and lie alike. The best come first."""
-    sortings = _similar_codes(descriptors[:, None], images, _MAX_DESCRIPTOR_BITS, skip_common=True)
+class _Owners:
+    """The image of each code, without a number for each of millions."""
+
+    def __init__(self, images: Indices, starts: Indices) -> None:
+        self.images, self.starts = images, starts  # `starts` ends with the number of codes
+        self._at_blocks = np.searchsorted(starts, np.arange(0, starts[-1], _BLOCK), side="right").astype(np.int32) - 1
+
+    def places(self, rows: Indices) -> Indices:
+        """In `images`. A block of codes mostly lies within one image; only for the others is it searched."""
+        places = self._at_blocks[rows // _BLOCK].astype(np.int64)
+        beyond = np.flatnonzero(rows >= self.starts[places + 1])
+        places[beyond] = np.searchsorted(self.starts, rows[beyond], side="right") - 1
+        return places
+
+    def of(self, rows: Indices) -> Indices:
+        return self.images[self.places(rows)]
+
+
+def pairs_by_keypoints(images: Sequence[int], fingerprint: Callable[[int], Fingerprint]) -> Indices:
+    """(pairs, 2), the lower image first: those with most keypoints that match and lie alike. The best come first.
+
+    `images` are in rising order. Their descriptors and their keypoints are read in turn, which halves the memory.
+    """
+    descriptors, owners = _joined(images, (fingerprint(image).descriptors for image in images), np.uint64)
+    sortings = _similar_codes(descriptors[:, None], owners, _MAX_DESCRIPTOR_BITS, skip_common=True)
+    del descriptors
+    keypoints, _ = _joined(images, (fingerprint(image).keypoints for image in images), KEYPOINT)
     # A part holds all the matches of its lower images.
-    part_rows = np.unique(np.searchsorted(images, images[sortings[0][:: _CHUNK // len(sortings)] >> 32]))
-    bounds = np.concatenate([[0], part_rows[1:], [len(images)]]) << 32
+    part_rows = np.unique(owners.starts[owners.places(sortings[0][:: _CHUNK // len(sortings)] >> 32)])
+    bounds = np.concatenate([[0], part_rows[1:], [len(keypoints)]]) << 32
 
     def count_votes(ends: tuple[int, int]) -> tuple[Indices, NDArray]:
         packed = np.concatenate([matches[slice(*np.searchsorted(matches, ends))] for matches in sortings])
-        return _votes(np.sort(packed), keypoints, images)
+        return _votes(np.sort(packed), keypoints, owners)
 
     pairs, votes, kept = np.empty((0, 2), np.int64), np.empty(0), 0
     for new_pairs, new_votes in map_threads(count_votes, pairwise(bounds)):
@@ -51,18 +76,30 @@ def pairs_by_keypoints(keypoints: Keypoints, descriptors: Descriptors, images: I
     return _best(pairs, votes, _BY_KEYPOINTS)[0]
 
 
-def pairs_by_layout(layouts: Descriptors, images: Images) -> Indices:
+def pairs_by_layout(images: Sequence[int], fingerprint: Callable[[int], Fingerprint]) -> Indices:
     """The same for whole pictures, which finds those that are too small, noisy or stretched for keypoints."""
-    packed = np.sort(np.concatenate(_similar_codes(layouts, images, _MAX_LAYOUT_BITS, skip_common=False)))
+    per_image = (fingerprint(image).layouts.reshape(-1, LAYOUT_WORDS) for image in images)
+    words, owners = _joined(images, per_image, np.uint64)
+    layouts = words.reshape(-1, LAYOUT_WORDS)
+    packed = np.sort(np.concatenate(_similar_codes(layouts, owners, _MAX_LAYOUT_BITS, skip_common=False)))
     first, second = _halves(packed[_starts(packed)])
     differing = _differing_bits(layouts[first], layouts[second])
-    packed_pairs = images[first].astype(np.int64) << 32 | images[second]
+    packed_pairs = owners.of(first) << 32 | owners.of(second)
     order = np.lexsort((differing, packed_pairs))
     closest = order[_starts(packed_pairs[order])]
     return _best(np.column_stack(_halves(packed_pairs[closest])), -differing[closest], _BY_LAYOUT)[0]
 
 
-def _similar_codes(codes: Descriptors, images: Images, max_bits: int, *, skip_common: bool) -> list[Indices]:
+def _joined(images: Sequence[int], per_image: Iterable[NDArray], dtype: DTypeLike) -> tuple[NDArray, _Owners]:
+    """The images' rows end to end, flat."""
+    buffer, starts = bytearray(), [0]
+    for rows in per_image:
+        buffer += rows.tobytes()
+        starts.append(starts[-1] + len(rows))
+    return np.frombuffer(buffer, dtype), _Owners(np.array(images, np.int64), np.array(starts))
+
+
+def _similar_codes(codes: Descriptors, owners: _Owners, max_bits: int, *, skip_common: bool) -> list[Indices]:
     """For each sorting, `lower row << 32 | higher row` of the similar codes that it puts side by side, in order.
 
     `codes` is (rows, words).
@@ -80,11 +117,11 @@ def _similar_codes(codes: Descriptors, images: Images, max_bits: int, *, skip_co
             places = np.flatnonzero(is_match)
             first, second = rows[places], rows[places + 1]
             packed = np.minimum(first, second) << 32 | np.maximum(first, second)
-            parts.append(packed[images[first] != images[second]])
+            parts.append(packed[owners.places(first) != owners.places(second)])
         return np.sort(np.concatenate(parts))
 
-    count, workers = (_SORTINGS_OF_MANY, 1) if len(codes) > _MANY_CODES else (_SORTINGS, None)
-    return list(map_threads(side_by_side, range(count), workers))
+    count = _SORTINGS_OF_MANY if len(codes) > _MANY_CODES else _SORTINGS
+    return list(map_threads(side_by_side, range(count), min(core_count(), _MAX_SORTERS)))
 
 
 def _differing_bits(first: Descriptors, second: Descriptors) -> NDArray[np.int16]:
@@ -95,28 +132,35 @@ def _differing_bits(first: Descriptors, second: Descriptors) -> NDArray[np.int16
 
 def _sorted_rows(words: Descriptors, rng: np.random.Generator) -> Iterator[Indices]:
     """The rows in the order of 32 random bits of their words, in chunks that overlap by one."""
+    bits = rng.permutation(_KEY_BITS)[:32]  # the last counts most
     weights = np.zeros((3, 2, 8), int)  # what each bit of the first three pairs of bytes adds to the key
-    weights.flat[rng.permutation(_KEY_BITS)[:32]] = 1 << np.arange(32)
+    weights.flat[bits] = 1 << np.arange(32)
     by_byte = (weights @ (np.arange(256) >> np.arange(8)[:, None] & 1)).astype(np.uint32)
     tables = (by_byte[:, 1, :, None] | by_byte[:, 0, None, :]).reshape(3, -1)
-    keyed = np.empty((len(words), 2), "<u4")  # the row, and above it the key
-    for start in range(0, len(words), _CHUNK):
-        part = keyed[start : start + _CHUNK]
-        byte_pairs = np.ascontiguousarray(words[start : start + _CHUNK]).view("<u2").reshape(-1, 4).T
-        part[:, 0] = np.arange(start, start + len(part), dtype=np.uint32)
-        part[:, 1] = sum(map(np.take, tables, byte_pairs))
-    keyed.view("<u8")[:, 0].sort()
-    for start in range(0, len(words), _CHUNK):
-        yield keyed[start : start + _CHUNK + 1, 0].astype(np.int64)
+    # Many words are sorted in parts, one for each value of the key's highest bits, to save memory.
+    part_bits = [1 << bit for bit in bits[32 - (len(words) // _PART).bit_length() :].tolist()]
+    for values in product(*((0, bit) for bit in part_bits)):
+        keyed = bytearray()
+        for start in range(0, len(words), _CHUNK):
+            chunk = words[start : start + _CHUNK]
+            rows = np.flatnonzero(chunk & np.uint64(sum(part_bits)) == np.uint64(sum(values)))
+            byte_pairs = chunk.take(rows).view("<u2").reshape(-1, 4).T
+            part = np.empty((len(rows), 2), "<u4")  # the row, and above it the key
+            part[:, 0], part[:, 1] = start + rows, sum(map(np.take, tables, byte_pairs))
+            keyed += part.tobytes()
+        ordered = np.frombuffer(keyed, "<u8")
+        ordered.sort()
+        for start in range(0, len(ordered), _CHUNK):
+            yield (ordered[start : start + _CHUNK + 1] & _LOW_HALF).astype(np.int64)
 
 
-def _votes(packed: Indices, keypoints: Keypoints, images: Images) -> tuple[Indices, NDArray]:
+def _votes(packed: Indices, keypoints: Keypoints, owners: _Owners) -> tuple[Indices, NDArray]:
     """Pairs of images, and how often the sortings found those of their matches that agree with another."""
     starts = _starts(packed)
     repeats = np.diff(starts, append=len(packed))
     first, second = _halves(packed[starts])
     packed_pairs, pair_rows, counts = np.unique(
-        images[first].astype(np.int64) << 32 | images[second], return_inverse=True, return_counts=True
+        owners.of(first) << 32 | owners.of(second), return_inverse=True, return_counts=True
     )
     kept = np.flatnonzero(counts[pair_rows] >= _MIN_MATCHES)
     matches = Matches.of(keypoints.take(first[kept]), keypoints.take(second[kept]))

@@ -202,7 +202,7 @@ class _Overlay:
         matrix = with_origin_at(self.shares * (1, 1, PREVIEW_PX), 0.5)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         second = cv2.warpAffine(self.second.preview, matrix, (PREVIEW_PX, PREVIEW_PX), flags=flags)
-        return not _correlates(self.first.preview * (second != 0), second, _MIN_PREVIEW_CORRELATION)
+        return not correlates(self.first.preview * (second != 0), second, _MIN_PREVIEW_CORRELATION)
 
     def _overlap_xyxy(self, first_box: Box, second_box: Box) -> NDArray[np.int64]:
         second_xyxy = moved_boxes(np.array([second_box]), cv2.invertAffineTransform(self.matrix))[0]
@@ -221,7 +221,7 @@ class _Overlay:
         sides += [
             (slice(y, y + _BEYOND_PX), columns) for y in (y0 - _BEYOND_PX, y1) if 0 <= y <= bottom - top - _BEYOND_PX
         ]
-        return any(_correlates(first[side], second[side], _MIN_COPY_CORRELATION) for side in sides)
+        return any(correlates(first[side], second[side], _MIN_COPY_CORRELATION) for side in sides)
 
     def _greys(self, window: tuple[slice, slice]) -> tuple[NDArray, NDArray]:
         return self.first.thumbnail()[window], self._laid(self._second_thumbnail(), window, cv2.INTER_LINEAR)
@@ -256,7 +256,7 @@ def _may_be_the_same(first_xyxy: Floats, second_xyxy: Floats, size: tuple[int, .
     return 2 * first_count >= len(first_xyxy) or 2 * second_count >= in_view
 
 
-def _correlates(first: NDArray, second: NDArray, threshold: float) -> bool:
+def correlates(first: NDArray, second: NDArray, threshold: float) -> bool:
     return bool(np.vdot(first, second) > threshold * np.sqrt(np.vdot(first, first) * np.vdot(second, second)))
 
 

@@ -1,8 +1,8 @@
 """Families: images that must stay on one side of a split."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,10 @@ import numpy as np
 from mdata.core.sample import Sample
 from mdata.curate.comparison import Comparison
 from mdata.curate.disjoint_sets import DisjointSets
+from mdata.curate.frames import close_in_number, close_in_time
 from mdata.curate.likeness import Likeness, Pair
 from mdata.curate.neighbours import find_neighbours
 
-NEIGHBOUR_S = 5.0  # frames of one clip that are no further apart than this
 _CHAIN_SHARE, _MIN_CHAIN = 0.1, 8  # a chain of look-alikes is cut where it would pass both
 _PROBES = 3
 
@@ -35,19 +35,25 @@ def find_families(likeness: Likeness) -> Families:
     families.merge_equal(_source_names(samples))
     families.merge_equal(map(likeness.digests.get, range(len(samples))))
     limit = max(_MIN_CHAIN, int(_CHAIN_SHARE * len(samples)))
-    by_content, by_time = _links_by_content(likeness, families, limit), list(_links_by_time(samples))
+    by_content = _links_by_content(likeness, families, limit)
+    by_time = _with_a_new_image(samples, close_in_time(samples))
     # A mosaic joins four photos that have nothing else in common, so its links are the first to be cut.
     mosaics = [pair for pair, comparison in by_content.items() if comparison.is_mosaic]
     views = [pair for pair, comparison in by_content.items() if not comparison.is_mosaic]
     for pair in [*views, *by_time, *mosaics]:
         if not families.connected(*pair) and (_size(families, pair) <= limit or _all_alike(likeness, families, *pair)):
             families.merge(*pair)
-    neighbours = {*find_neighbours(likeness, families, by_content), *by_time}
+    by_number = _with_a_new_image(samples, close_in_number(likeness, families))
+    neighbours = {*find_neighbours(likeness, families, by_content), *by_time, *by_number}
     names = {families[rows[0]]: _name([samples[row] for row in rows]) for rows in families.groups()}
     return Families(
         names=[names[families[row]] for row in range(len(samples))],
         neighbours=[(samples[a].id, samples[b].id) for a, b in sorted(neighbours) if not families.connected(a, b)],
     )
+
+
+def _with_a_new_image(samples: Sequence[Sample], pairs: Iterable[Pair]) -> list[Pair]:
+    return [pair for pair in pairs if not all(samples[row].family for row in pair)]
 
 
 def _size(sets: DisjointSets, pair: Pair) -> int:
@@ -87,23 +93,6 @@ def _doubt(comparison: Comparison) -> tuple[int, float]:
     if comparison.is_partial:
         return 2, -comparison.overlap
     return (0, comparison.difference) if comparison.is_copy else (1, -comparison.correlation)
-
-
-def _links_by_time(samples: Sequence[Sample]) -> Iterator[Pair]:
-    clips = defaultdict(list)
-    for row, sample in enumerate(samples):
-        if sample.clip is not None and sample.time_s is not None:
-            clips[sample.clip].append((sample.time_s, row))
-    close = []
-    for frames in map(sorted, clips.values()):
-        for step in range(1, len(frames)):
-            pairs = [
-                (a, b) for (a_s, a), (b_s, b) in zip(frames, frames[step:], strict=False) if b_s - a_s <= NEIGHBOUR_S
-            ]
-            if not pairs:
-                break
-            close += pairs
-    return (pair for pair in close if not all(samples[row].family for row in pair))
 
 
 def _all_alike(likeness: Likeness, sets: DisjointSets, first: int, second: int) -> bool:

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.core.images import load_with_header
+from mdata.core.images import Header, ImageError, load_with_content
 from mdata.curate.keypoints import KEYPOINT, Descriptors, Keypoints, find_keypoints
 
 Grey = NDArray[np.uint8]
@@ -73,8 +74,17 @@ class Fingerprint(NamedTuple):
         return np.frombuffer(self.layout_bytes, np.uint64).reshape(-1, SYMMETRIES, LAYOUT_WORDS)
 
 
-def fingerprint(path: Path) -> Fingerprint:
-    pixels, header = load_with_header(path, THUMBNAIL_PX)
+def encoded_fingerprint(path: Path) -> tuple[bytes, Header] | ImageError:
+    """As the cache holds it, with the file's header. An error is returned, so that it stops no other worker."""
+    try:
+        made, header = fingerprint(path)
+    except ImageError as error:
+        return error
+    return msgspec.msgpack.encode(made), header
+
+
+def fingerprint(path: Path) -> tuple[Fingerprint, Header]:
+    pixels, header = load_with_content(path, THUMBNAIL_PX)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     darkest, brightest, *_ = cv2.minMaxLoc(grey)
     gain = 255 / max(brightest - darkest, 64)
@@ -93,7 +103,7 @@ def fingerprint(path: Path) -> Fingerprint:
         keypoint_bytes=keypoints.tobytes(),
         descriptor_bytes=descriptors.tobytes(),
         layout_bytes=b"".join(layouts),
-    )
+    ), header
 
 
 def _shrunk(grey: NDArray, side_px: int) -> NDArray:

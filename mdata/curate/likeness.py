@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,20 +15,28 @@ import numpy as np
 from mdata.core.errors import MdataError
 from mdata.core.files import file_key
 from mdata.core.ids import stable_id
-from mdata.core.images import ImageError
+from mdata.core.images import Header, ImageError
 from mdata.core.objects import NO_OBJECTS, Floats
-from mdata.core.parallel import map_threads
+from mdata.core.parallel import map_processes, map_threads
 from mdata.core.progress import Reporter
-from mdata.core.sample import Sample, checked_header
-from mdata.curate.candidates import Images, pairs_by_keypoints, pairs_by_layout
+from mdata.core.sample import Sample, check_header, checked_header
+from mdata.curate.candidates import pairs_by_keypoints, pairs_by_layout
 from mdata.curate.comparison import Comparison, Picture, compare
-from mdata.curate.fingerprint import LAYOUT_WORDS, Fingerprint, fingerprint
-from mdata.curate.keypoints import KEYPOINT
+from mdata.curate.fingerprint import Fingerprint, encoded_fingerprint
 
 Pair = tuple[int, int]  # rows of `Likeness.samples`, the lower first
 
-_CACHE_FILE = "likeness-3.sqlite"  # the number changes with the method, which orphans the old cache
+_CACHE_FILE = "likeness-4.sqlite"  # the number changes with the method, which orphans the old cache
 _BATCH = 128
+_MANY_IMAGES = 2000  # from here on, worker processes repay their start
+
+
+class _Identity(NamedTuple):
+    content: str  # of the file, and the key of its fingerprint
+    digest: str  # of its pixels
+
+
+_decode_identity = msgspec.msgpack.Decoder(_Identity).decode
 _decode_fingerprint = msgspec.msgpack.Decoder(Fingerprint).decode
 _decode_comparison = msgspec.msgpack.Decoder(Comparison | None).decode
 
@@ -36,6 +46,7 @@ def open_likeness(samples: Sequence[Sample], cache_folder: Path, reporter: Repor
     cache_folder.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(cache_folder / _CACHE_FILE, timeout=600)) as cache:
+            cache.execute("PRAGMA page_size = 32768")  # fingerprints are large
             cache.execute("PRAGMA synchronous = OFF")
             cache.execute("CREATE TABLE IF NOT EXISTS known (key TEXT PRIMARY KEY, value BLOB)")
             yield Likeness(samples, cache, reporter)
@@ -49,9 +60,9 @@ class Likeness:
     def __init__(self, samples: Sequence[Sample], cache: sqlite3.Connection, reporter: Reporter) -> None:
         self.samples, self.cache, self.reporter = samples, cache, reporter
         self.unreadable: dict[int, ImageError] = {}
-        self._contents = self._find_contents()
-        digests = self._fingerprint_all()
-        self.digests = {row: digests[content] for row, content in self._contents.items() if row not in self.unreadable}
+        pictures = self._identify_pictures()
+        self._contents = {row: picture.content for row, picture in pictures.items()}
+        self.digests = {row: pictures[row].digest for row in sorted(pictures)}  # of the rows that can be read
 
     def fingerprint(self, row: int) -> Fingerprint:
         return _decode_fingerprint(self._get(self._contents[row]) or b"")
@@ -87,23 +98,8 @@ class Likeness:
             return msgspec.msgpack.decode(cached, type=list[Pair])
         repeated = {row for rows in self.identical for row in rows[1:]}
         rows = [row for row in self.digests if row not in repeated]
-        keypoints, descriptors, layouts = bytearray(), bytearray(), bytearray()
-        keypoint_counts, layout_counts = [], []
-        for found in map(self.fingerprint, rows):
-            keypoints += found.keypoint_bytes
-            descriptors += found.descriptor_bytes
-            layouts += found.layout_bytes
-            keypoint_counts.append(len(found.keypoint_bytes) // KEYPOINT.itemsize)
-            layout_counts.append(len(found.layout_bytes) // (8 * LAYOUT_WORDS))
-
-        def images(counts: list[int]) -> Images:
-            return np.repeat(np.array(rows, np.int32), counts)
-
-        by_keypoints = pairs_by_keypoints(
-            np.frombuffer(keypoints, KEYPOINT), np.frombuffer(descriptors, np.uint64), images(keypoint_counts)
-        )
-        del keypoints, descriptors
-        by_layout = pairs_by_layout(np.frombuffer(layouts, np.uint64).reshape(-1, LAYOUT_WORDS), images(layout_counts))
+        by_keypoints = pairs_by_keypoints(rows, self.fingerprint)
+        by_layout = pairs_by_layout(rows, self.fingerprint)
         pairs = list(dict.fromkeys(map(tuple, np.concatenate([by_keypoints, by_layout]).tolist())))
         self._put(key, pairs)
         self.cache.commit()
@@ -136,55 +132,45 @@ class Likeness:
                 if comparison and comparison.is_related:
                     yield pair, comparison
 
-    def _find_contents(self) -> dict[int, str]:
-        """By row. A file is opened only if its size or time is not as it was."""
-        contents = {}
-        for row, sample in enumerate(self.samples):
-            stamp = file_key(sample.path)
-            key = f"file {stamp} {sample.content}"
-            if cached := self._get(key):
-                contents[row] = msgspec.msgpack.decode(cached)
-                continue
+    def _identify_pictures(self) -> dict[int, _Identity]:
+        """By row. A file is opened only if its size or time has changed, and decoded only if its content is new."""
+        samples = self.samples
+        keys = [f"file {file_key(sample.path)} {sample.content}" for sample in samples]
+        pictures = {row: _decode_identity(cached) for row, key in enumerate(keys) if (cached := self._get(key))}
+        unknown = [row for row in range(len(samples)) if row not in pictures]
+        new = [row for row in unknown if not self._get(samples[row].content)]
+        map_all = map_processes if len(new) >= _MANY_IMAGES else map_threads
+        made = map_all(encoded_fingerprint, [samples[row].path for row in new])
+        results = zip(new, self.reporter.track(made, "Looking at images", len(new)), strict=True)
+        moved = ((row, None) for row in set(unknown).difference(new))
+        for count, (row, result) in enumerate(chain(moved, results)):
             try:
-                contents[row] = checked_header(sample).content
+                pictures[row] = self._identify(samples[row], result)
+                self._put(keys[row], pictures[row])
             except ImageError as error:
                 self.unreadable[row] = error
-            else:
-                self._put(key, contents[row])
-        return contents
-
-    def _fingerprint_all(self) -> dict[str, str]:
-        """The digest of each content that can be read."""
-        digests, missing = {}, {}
-        for row, content in self._contents.items():
-            if cached := self._get(content):
-                digests[content] = _decode_fingerprint(cached).digest
-            else:
-                missing[content] = self.samples[row].path
-        made = self.reporter.track(map_threads(_try_fingerprint, missing.values()), "Looking at images", len(missing))
-        errors = {}
-        for count, (content, result) in enumerate(zip(missing, made, strict=True)):
-            if isinstance(result, ImageError):
-                errors[content] = result
-            else:
-                self._put(content, result)
-                digests[content] = result.digest
-            if count % _BATCH == 0:
+            if count % _MANY_IMAGES == 0:
                 self.cache.commit()
         self.cache.commit()
-        self.unreadable |= {row: errors[content] for row, content in self._contents.items() if content in errors}
-        return digests
+        return pictures
+
+    def _identify(self, sample: Sample, made: tuple[bytes, Header] | ImageError | None) -> _Identity:
+        """`made` is None if the cache has the sample's content."""
+        if isinstance(made, ImageError):
+            raise made
+        if made is None:
+            encoded, header = self._get(sample.content) or b"", checked_header(sample)
+        else:
+            encoded, header = made[0], check_header(sample, made[1])
+            self._put_encoded(header.content, encoded)
+        return _Identity(header.content, _decode_fingerprint(encoded).digest)
 
     def _get(self, key: str) -> bytes | None:
         found = self.cache.execute("SELECT value FROM known WHERE key = ?", (key,)).fetchone()
         return found[0] if found else None
 
     def _put(self, key: str, value: object) -> None:
-        self.cache.execute("INSERT OR REPLACE INTO known VALUES (?, ?)", (key, msgspec.msgpack.encode(value)))
+        self._put_encoded(key, msgspec.msgpack.encode(value))
 
-
-def _try_fingerprint(path: Path) -> Fingerprint | ImageError:
-    try:
-        return fingerprint(path)
-    except ImageError as error:
-        return error
+    def _put_encoded(self, key: str, encoded: bytes) -> None:
+        self.cache.execute("INSERT OR REPLACE INTO known VALUES (?, ?)", (key, encoded))

@@ -15,8 +15,8 @@ from mdata.curate.likeness import Likeness
 from mdata.pages.language import tr
 
 _BLANK_SHARE, _MIN_CONTRAST = 0.2, 0.5
-_BLURRED_SHARE = 0.7
-_SHARP = 0.6  # no image above this is called blurred, however sharp the others are
+_BLURRED_SHARE = 0.55
+_SHARP = 0.5  # no image above this is called blurred, however sharp the others are
 _MIN_CLASS_IMAGES = 5
 
 

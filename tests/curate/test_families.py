@@ -1,6 +1,6 @@
 from collections import Counter
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 
 import cv2
 import numpy as np
@@ -9,6 +9,8 @@ import pytest
 from making import numbered, read, sample, texture, write_image
 from mdata.augment.effects import spoil
 from mdata.augment.geometry import Placement
+from mdata.converters.video import read_frames
+from mdata.core.images import read_header
 from mdata.core.objects import Shape
 from mdata.core.progress import SILENT
 from mdata.curate import likeness as likeness_module
@@ -78,7 +80,7 @@ def test_a_fixed_camera_with_other_objects_makes_no_family(tmp_path, labelled, s
     names = families(stored(tmp_path, pictures, shapes if labelled else None), tmp_path).names
     assert names[-1] == names[0]
     # Equal squares that nearly touch cannot be told from one that has moved. All others must stay alone.
-    corners = np.array([own[0].box_xyxy[:2] for own in shapes[:-1]])
+    corners = np.array([nut.box_xyxy[:2] for (nut,) in shapes[:-1]])
     apart = (np.abs(corners[:, None] - corners).max(axis=2) < side + 15).sum(axis=1) == 1
     assert apart.any() and all(names[:-1].count(names[row]) == 1 for row in np.flatnonzero(apart))
     assert len(set(names)) >= 0.8 * 30
@@ -116,11 +118,78 @@ def test_the_cache_spares_all_work_until_an_image_changes(tmp_path, monkeypatch)
     samples = stored(tmp_path, [texture(0), texture(0)[::-1].copy(), texture(1)])
     first = families(samples, tmp_path)
     with monkeypatch.context() as patch:
-        for name in ("fingerprint", "compare", "pairs_by_keypoints"):
+        for name in ("encoded_fingerprint", "compare", "pairs_by_keypoints"):
             patch.setattr(likeness_module, name, None)
         assert families(samples, tmp_path) == first
     write_image(samples[2].path, texture(0))
     assert len(set(families(samples, tmp_path).names)) == 1
+
+
+def test_a_moved_image_is_not_decoded_again_and_a_replaced_one_is_named(tmp_path, monkeypatch):
+    samples = [replace(s, content=read_header(s.path).content) for s in stored(tmp_path, [texture(0), texture(1)])]
+    families(samples, tmp_path)
+    samples[0] = replace(samples[0], path=samples[0].path.rename(tmp_path / "moved.jpg"))
+    write_image(samples[1].path, texture(2))
+    monkeypatch.setattr(likeness_module, "encoded_fingerprint", None)
+    with open_likeness(samples, tmp_path / "cache", SILENT) as likeness:
+        assert list(likeness.digests) == [0]
+        assert "has changed since it was imported" in likeness.unreadable[1].cause
+
+
+def test_sorting_in_parts_finds_the_same_candidates(tmp_path, monkeypatch):
+    strip = texture(0, 900, 150)
+    samples = stored(tmp_path, [strip[:, x : x + 200].copy() for x in range(0, 701, 140)], quality=90)
+    monkeypatch.setattr("mdata.curate.candidates._PART", 500)
+    with open_likeness(samples, tmp_path, SILENT) as likeness:
+        assert sorted(likeness.candidates) == [(row, row + 1) for row in range(5)]
+
+
+def test_worker_processes_find_what_threads_do(tmp_path, monkeypatch):
+    samples = stored(tmp_path, [texture(0), texture(1), texture(0)[::-1].copy(), texture(2)])
+    samples[3].path.write_bytes(b"damaged")
+    monkeypatch.setattr(likeness_module, "_MANY_IMAGES", 2)
+    with open_likeness(samples, tmp_path / "cache", SILENT) as likeness:
+        assert [pair for pair, _ in likeness.related(likeness.candidates)] == [(0, 2)]
+        assert likeness.unreadable[3].path == samples[3].path
+
+
+@pytest.mark.parametrize("case", ["tiles", "crop", "mosaic"])
+def test_parts_of_a_photo_are_linked(tmp_path, case):
+    photos = [texture(seed, 640, 480) for seed in range(8)]
+    photos = [cv2.resize(photo[:240, :320], (640, 480), interpolation=cv2.INTER_CUBIC) for photo in photos]
+    quarters = [cv2.resize(photo, (320, 320), interpolation=cv2.INTER_AREA) for photo in photos[:4]]
+    pictures, family = {
+        "tiles": ([photos[0][:, :355], photos[0][:, 284:639], *photos[1:]], 2),
+        "crop": ([photos[0][200:368, 100:324], *photos], 2),
+        "mosaic": ([np.vstack([np.hstack(quarters[:2]), np.hstack(quarters[2:])]), *photos], 5),
+    }[case]
+    names = families(stored(tmp_path, list(map(np.ascontiguousarray, pictures)), quality=85), tmp_path).names
+    assert names == ["family-1"] * family + [f"family-{n}" for n in range(family + 1, 10)]
+
+
+def test_a_cut_video_remembers_every_look_alike(samples, tmp_path):
+    frames = islice(read_frames(next((samples / "people-video").glob("*.mp4")), 5), 30, 60)
+    numbered_frames = stored(tmp_path, [pixels for _, pixels in frames], quality=90)
+    with open_likeness([replace(s, number=n) for n, s in enumerate(numbered_frames)], tmp_path, SILENT) as likeness:
+        found = find_families(likeness)
+        alike = likeness.related(list(combinations(range(30), 2)))
+        parted = {
+            (numbered_frames[a].id, numbered_frames[b].id) for (a, b), _ in alike if found.names[a] != found.names[b]
+        }
+    assert parted and parted <= set(found.neighbours)
+
+
+def test_numbered_frames_are_neighbours_also_where_something_moved_quickly(tmp_path):
+    pictures = []
+    for number in range(24):
+        pixels = texture(0, 320, 240) + np.random.default_rng(number).integers(0, 3, (240, 320, 1), dtype=np.uint8)
+        if number == 10:
+            pixels[60:160, 100:160] = 20
+        pictures.append(pixels)
+    samples = stored(tmp_path, pictures, quality=90)
+    found = families(samples, tmp_path)
+    assert sorted(Counter(found.names).values()) == [1, 23]
+    assert {id_ for pair in found.neighbours for id_ in pair} == {sample.id for sample in samples[7:14]}
 
 
 def test_the_real_bolts_with_their_names_taken_away(samples, tmp_path):
@@ -130,7 +199,7 @@ def test_the_real_bolts_with_their_names_taken_away(samples, tmp_path):
     names = families([replace(s, name=f"{n}.jpg") for n, s in enumerate(bolts)], tmp_path).names
     together = [names[a] == names[b] for a, b in combinations(range(len(bolts)), 2) if sources[a] == sources[b]]
     assert np.mean(together) >= 0.98
-    assert len(set(names)) >= 0.8 * len(set(sources))
+    assert len(set(names)) == len(set(sources)) == 40
 
 
 @pytest.mark.parametrize("labelled", [True, False])
