@@ -97,6 +97,9 @@ def measure_rocks(
     blasts = _blasts(survey.photos, blast_of)
     total = figures_of(survey, tr("all photos"), range(len(survey.photos)))
     source = Path(photos).expanduser().resolve() if photos else repository.root
+    origin = pictures.origin
+    if not run and not pictures.saved_outlines and any(map(is_by_sam, survey.photos)):
+        origin = tr("{origin}; drafted by SAM 2.1, and model-labelled unless corrected", origin=origin)
     report = BlastReport(
         name=name or source.name,
         survey=survey,
@@ -113,7 +116,7 @@ def measure_rocks(
         facts={
             tr("date"): f"{datetime.now():%Y-%m-%d %H:%M}",
             tr("from"): str(source),
-            tr("outlines"): pictures.origin,
+            tr("outlines"): origin,
             tr("scale"): scale.in_words(),
             tr("sized"): tr("{rocks:,} rocks; photos: {photos:,}", rocks=total.rocks, photos=total.photos),
             tr("versions"): f"mdata {version('mdata')}",

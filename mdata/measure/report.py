@@ -67,7 +67,7 @@ class BlastReport:
             mm=mm_text,
             charts=list(self._charts(curves)),
             blasts=tables.figures_table(tr("blast"), self.by_blast, method),
-            photos=tables.figures_table(tr("photo"), self.by_photo[:_SHOWN_ROWS], method),
+            photos=tables.figures_table(tr("photo"), self.by_photo[:_SHOWN_ROWS], method).without(tr("photos")),
             scales=tables.scales_table(survey, _SHOWN_ROWS),
             longest=tables.longest_rocks_table(survey),
             drawings=shown,

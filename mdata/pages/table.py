@@ -16,6 +16,11 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[Cell]]
 
+    def without(self, title: str) -> "Table":
+        column = self.header.index(title)
+        rows = [row[:column] + row[column + 1 :] for row in self.rows]
+        return Table(self.header[:column] + self.header[column + 1 :], rows)
+
     def csv(self) -> bytes:
         """With a byte order mark, without which Excel reads the Windows code page."""
         text = io.StringIO()

@@ -24,13 +24,14 @@ def test_labelme_files_are_measured_with_no_project_and_the_report_names_what_is
     assert not (tmp_path / "mdata-work").exists()
 
 
-def test_a_muck_pile_is_outlined_and_can_be_corrected_and_measured_again(samples, project, tmp_path):
+def test_a_muck_pile_is_outlined_and_can_be_corrected_and_measured_again(samples, project, tmp_path, fo):
     pytest.importorskip("transformers")
     (tmp_path / "photos/north").mkdir(parents=True)
     shutil.copy(samples / "muck-piles/18.JPG", tmp_path / "photos/north")
     alone = mdata.Project(tmp_path / "photos")
     first = alone.measure_rocks(tmp_path / "photos", marker_diameter_mm=200)
     assert (first.markers, first.photos, first.fines) == (2, 1, 0.5)
+    assert first.unoutlined_share < 0.2  # it is 0.23 without the rocks that others partly hide
     assert first.rocks > 40 and 100 < first.d50_mm < 200
     again = alone.measure_rocks(first.outlines, marker_diameter_mm=200)
     assert (again.outlines, again.fines, again.d50_mm) == (None, 0.5, pytest.approx(first.d50_mm, rel=1e-3))
@@ -38,3 +39,8 @@ def test_a_muck_pile_is_outlined_and_can_be_corrected_and_measured_again(samples
     project.import_("labelme", first.outlines)
     corrected = project.measure_rocks(marker_diameter_mm=200)
     assert (corrected.rocks, corrected.fines) == (first.rocks - 1, 0.5)
+    photo = fo.load_dataset(project.dataset_name, reload=True).first()
+    photo.ground_truth.polylines.pop()  # as the App's editor would
+    photo.save()
+    edited = project.measure_rocks(marker_diameter_mm=200, lang="en")
+    assert edited.rocks == first.rocks - 2 and "drafted by SAM" in edited.report.read_text(encoding="utf-8")
