@@ -107,7 +107,7 @@ def labelme_set(data: Path, count: int) -> Path:
             rings = rng.uniform(100, 1800, (100, 1, 2)) + rng.uniform(40, 90, (100, 24, 1)) * np.column_stack(
                 [np.cos(bearings), np.sin(bearings)]
             )
-            own = embedded[:2] + b"\xff\xfe\x00\x08%06d" % number + embedded[2:]  # a comment makes each one differ
+            distinct = embedded[:2] + b"\xff\xfe\x00\x08%06d" % number + embedded[2:]  # a comment makes each one differ
             content = {
                 "version": "5.4.1",
                 "flags": {},
@@ -116,7 +116,7 @@ def labelme_set(data: Path, count: int) -> Path:
                     for ring in rings.tolist()
                 ],
                 "imagePath": f"{number:06d}.jpg",
-                "imageData": base64.b64encode(own).decode(),
+                "imageData": base64.b64encode(distinct).decode(),
                 "imageHeight": LARGE[1],
                 "imageWidth": LARGE[0],
             }

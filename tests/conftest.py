@@ -114,10 +114,10 @@ def faulty(project, tmp_path):
     project.import_("labelme", photos)
     dataset = project.dataset()
     results = [
-        {"image_id": sample.number, "category_id": dataset.classes[own["label"]], "score": 0.95}
-        | {"segmentation": [np.ravel(own["points"]).tolist()]}
+        {"image_id": sample.number, "category_id": dataset.classes[true_shape["label"]], "score": 0.95}
+        | {"segmentation": [np.ravel(true_shape["points"]).tolist()]}
         for sample in dataset.samples
-        for own in truth[sample.path.stem]
+        for true_shape in truth[sample.path.stem]
     ]
     project.evaluate(predictions=write_text(tmp_path / "results.json", json.dumps(results)), name="right")
     return project

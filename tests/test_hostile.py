@@ -31,7 +31,7 @@ def test_input_past_each_limit_is_refused_quickly_within_a_memory_cap(project, t
     os.truncate(write_text(folder / "bytes.json", ""), 2 << 30)
     write_labelme(folder / "pixels.json", [shape()], image=False, imagePath="pixels.png")
     chunks = [b"IHDR" + struct.pack(">IIBBBBB", 20_000, 20_000, 8, 2, 0, 0, 0), b"IDAT" + zlib.compress(b"\0"), b"IEND"]
-    framed = (struct.pack(">I", len(own) - 4) + own + struct.pack(">I", zlib.crc32(own)) for own in chunks)
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     (folder / "pixels.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
     started = time.monotonic()
     ended = run_mdata(
@@ -41,7 +41,8 @@ def test_input_past_each_limit_is_refused_quickly_within_a_memory_cap(project, t
     )
     assert ended.returncode == 1 and time.monotonic() - started < 60, ended.stderr
     refusals = {
-        os.path.basename(own["file"]).split(".")[0]: own["message"] for own in json.loads(ended.stdout)["problems"]
+        os.path.basename(problem["file"]).split(".")[0]: problem["message"]
+        for problem in json.loads(ended.stdout)["problems"]
     }
     words = {
         "points": "150,000",
@@ -62,8 +63,10 @@ def test_images_just_within_the_limits_are_audited_and_scored_within_a_memory_ca
     rings = [ring + 5 + 10 * np.array([n % 200, n // 200]) for n in range(20_000)]
     for name, gain in (("original", 1), ("darker", 0.7)):
         write_image(tmp_path / f"set/{name}.jpg", (gain * texture(0, 2000, 1000)).astype(np.uint8))
-        write_labelme(tmp_path / f"set/{name}.json", [shape(points=own) for own in rings], image=False)
-    results = [{"image_id": 1, "category_id": 1, "score": 0.9, "segmentation": [own.ravel().tolist()]} for own in rings]
+        write_labelme(tmp_path / f"set/{name}.json", [shape(points=ring) for ring in rings], image=False)
+    results = [
+        {"image_id": 1, "category_id": 1, "score": 0.9, "segmentation": [ring.ravel().tolist()]} for ring in rings
+    ]
     write_text(tmp_path / "results.json", json.dumps(results))
     assert project.import_("labelme", tmp_path / "set").objects == 40_000
     audited, scored = (
@@ -87,7 +90,7 @@ def test_names_stay_text_in_pages_tables_queries_and_paths(project, tmp_path, fo
     for number, name in enumerate(NAMES):
         edit_json(
             folder / f"{number}.json",
-            lambda content, name=name: [own.update(label=name, **{name: 1}) for own in content["shapes"]],
+            lambda content, name=name: [drawn.update(label=name, **{name: 1}) for drawn in content["shapes"]],
         )
         for suffix in (".json", ".jpg"):
             (folder / f"{number}{suffix}").rename(folder / (name.replace("/", "").lstrip(".") + suffix))

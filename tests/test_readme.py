@@ -51,7 +51,10 @@ def test_every_link_in_the_manual_leads_somewhere():
             file = page.parent / target if target else page
             assert file.exists(), (page, target)
             headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
-            assert anchor in ["", *(re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings)], (
+            assert anchor in [
+                "",
+                *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
+            ], (
                 page,
                 anchor,
             )

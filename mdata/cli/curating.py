@@ -1,4 +1,4 @@
-"""The commands that look for what would spoil a score, and deal folds."""
+"""The commands that look for what would make a score wrong, and that split the images."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""How a project's folds were dealt, kept so that new images can join them by the same rule."""
+"""How a project's folds were made, kept so that new images can join them by the same rule."""
 
 from dataclasses import dataclass
 

@@ -72,14 +72,14 @@ def merge_annotations(repository: Repository, folder: Path, *, prefer: Prefer | 
     copy = WorkingCopy(folder, repository)
     if not copy.exists():
         raise MdataError(f"{folder} was not written by `mdata annotate`. For other labelme files, use `mdata import`.")
-    merge = _Merge(copy, prefer)
+    merge = _WorkingCopyMerge(copy, prefer)
     with repository.change("annotate") as change:
         change.dataset = merge.into(change.dataset)
     copy.save(merge.manifest_after(change.dataset, change.snapshot.id))
     return RoundTrip(folder, len(merge.manifest.files), merged=True, **merge.counts, problems=merge.problems)
 
 
-class _Merge:
+class _WorkingCopyMerge:
     """Three ways for each image: the file, the project, and what both were when they were last in step."""
 
     def __init__(self, copy: WorkingCopy, prefer: Prefer | None) -> None:

@@ -32,9 +32,9 @@ def fiftyone_mongod() -> Path:
 
 def find_mongod(database_folder: Path) -> Path | None:
     """The mongod that would be started, if it is on this computer. Never uses the network."""
-    own, named = fiftyone_mongod(), os.environ.get(MONGOD_VARIABLE)
-    if own.is_file() and not own.is_symlink():
-        return own
+    bundled, named = fiftyone_mongod(), os.environ.get(MONGOD_VARIABLE)
+    if bundled.is_file() and not bundled.is_symlink():
+        return bundled
     if named:
         if not (found := shutil.which(named) or shutil.which(_PROGRAM, path=named)):
             raise MdataError(f"{MONGOD_VARIABLE} is {named}, which is not a mongod that can be run.")
@@ -42,17 +42,17 @@ def find_mongod(database_folder: Path) -> Path | None:
     series = _series(database_folder)
     if (_prefix(series) / "installed").exists():
         return _program(_prefix(series))
-    return own.resolve() if own.is_file() and series == _DEFAULT_SERIES else None
+    return bundled.resolve() if bundled.is_file() and series == _DEFAULT_SERIES else None
 
 
 def provide_mongod(database_folder: Path, reporter: Reporter) -> Path:
     mongod = find_mongod(database_folder) or _fetch(_series(database_folder), reporter)
-    own = fiftyone_mongod()
-    if not own.exists():
+    bundled = fiftyone_mongod()
+    if not bundled.exists():
         with suppress(OSError):  # a read-only install, or Windows without the right to link: `doctor` explains
-            own.parent.mkdir(exist_ok=True)
-            own.unlink(missing_ok=True)
-            own.symlink_to(mongod)  # a copy would not find its libraries
+            bundled.parent.mkdir(exist_ok=True)
+            bundled.unlink(missing_ok=True)
+            bundled.symlink_to(mongod)  # a copy would not find its libraries
     return mongod
 
 

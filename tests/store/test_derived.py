@@ -46,5 +46,5 @@ def test_marks_replace_earlier_ones_and_leave_edits_alone(imported, fo):
     ]
     mark_truth(stored, dataset, runs)
     labels = stored.samples.find_one({"image_id": sample.number})["ground_truth"]["polylines"]
-    extras = [{key: value for key, value in own.items() if key.startswith(("mdata", "note"))} for own in labels]
+    extras = [{key: value for key, value in label.items() if key.startswith(("mdata", "note"))} for label in labels]
     assert extras == [{"note": "$chipped", "mdata_a": "$fn", "mdata_b": "tp"}, {}]
