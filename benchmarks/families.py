@@ -2,14 +2,16 @@
 
 import tempfile
 
+from wide import SHAPES
+
 from harness import command, job, options, scratch
-from synthetic import COPY_EVERY, LARGE, yolo_set
+from synthetic import COPY_EVERY, LARGE, heaps, yolo_set
 
 
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--images", type=int, default=6034, help="of 2592x1944")
-    parser.add_argument("--small-images", type=int, default=60_000, help="of 256x192, for the memory")
+    parser.add_argument("--small-images", type=int, default=60_000, help="of 128x96, through `mdata kfold`")
     parser.add_argument("--alone", action="store_true", help="without CleanVision")
     arguments = parser.parse_args()
 
@@ -38,12 +40,20 @@ def main() -> None:
             )
 
     if count := arguments.small_images:
+        _, size, outlines = SHAPES["many"]
+        name = "wide-many" if count == SHAPES["many"][0] else f"heaps-{count}"
+        photos = heaps(arguments.data / name, count, size, outlines, 0, True)
         with scratch() as folder:
-            command(folder / "project", "import", "yolo", yolo_set(arguments.data, count, (256, 192), distinct=True))
+            command(folder / "project", "import", "labelme", photos)
             timing = command(folder / "project", "kfold")
         print(
-            f"`mdata kfold` on {count} images of 256x192: {timing.whole_s:.0f} s, peak {timing.peak_mb:.0f} MB, {timing.result['families']} families"
+            f"`mdata kfold` on {count} images of {size[0]}x{size[1]}: {timing.whole_s:.0f} s, "
+            f"peak {timing.peak_mb:.0f} MB without its workers, {timing.result['families']} families",
+            flush=True,
         )
+        if not arguments.alone:
+            theirs = job("cleanvision_duplicates", photos, python=arguments.peers)
+            print(f"  CleanVision: {theirs.whole_s:.0f} s ({theirs.whole_s / timing.whole_s:.1f}x)")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from mdata.pages.language import sentences, tr
 Groups = list[list[int]]  # rows of `Likeness.samples`
 Links = Mapping[Pair, Comparison]
 
+_WELL_KEPT_SHARE = 0.7  # of the largest file. Saving a JPEG again can make it a little larger, but no better
 _MIN_IN_VIEW = 0.8  # of an object's box
 _MIN_IOU, _MIN_TURNED_IOU = 0.3, 0.05  # a free turn loosens a box, so any real overlap counts as the same object
 
@@ -126,18 +127,22 @@ def _are_frames(samples: Sequence[Sample], first: int, second: int) -> bool:
 
 
 def _best_first(samples: Sequence[Sample], rows: Sequence[int], locked_ids: Set[str]) -> list[int]:
-    def merit(row: int) -> tuple[int, ...]:
-        sample, file_bytes = samples[row], 0
-        objects = sample.objects or NO_OBJECTS
+    file_bytes = dict.fromkeys(rows, 0)
+    for row in rows:
         with suppress(OSError):
-            file_bytes = os.path.getsize(sample.path)
+            file_bytes[row] = os.path.getsize(samples[row].path)
+    enough_bytes = _WELL_KEPT_SHARE * max(file_bytes.values())
+
+    def merit(row: int) -> tuple[int, ...]:
+        sample = samples[row]
+        objects = sample.objects or NO_OBJECTS
         return (
             sample.id in locked_ids,  # so that earlier scores stay comparable
             sample.is_labelled,
             len(objects),
             sum(map(bool, objects.outlines)),
             sample.width * sample.height,
-            file_bytes,
+            file_bytes[row] >= enough_bytes,
             -len(sample.file_name),  # `a.jpg` before `a - Copy.jpg`
             -row,
         )
