@@ -10,7 +10,7 @@ from mdata.history.project_file import ProjectFile, find_root
 from mdata.history.repository import Repository
 from mdata.models.config import ModelConfig
 from mdata.models.device import best_device
-from mdata.models.weights import Pretrained
+from mdata.models.weights import DINOV2, Pretrained
 from mdata.store import mongod
 from mdata.store.connection import connect, database_errors, fiftyone_version
 from mdata.store.settings import database_settings
@@ -28,7 +28,11 @@ def diagnose(folder: Path, reporter: Reporter) -> list[Check]:
     database = _database(reporter)
     root = find_root(folder)
     project = [_project(root, reporter)] if root and database.ok else []
-    return [database, _plain_fiftyone(), Check("device", True, str(best_device())), _weights(), *project]
+    weights = [
+        _weights("weights", Pretrained.backbone(ModelConfig.backbone), "`mdata train`"),
+        _weights("embeddings", DINOV2, "`mdata select` or `mdata review`"),
+    ]
+    return [database, _plain_fiftyone(), Check("device", True, str(best_device())), *weights, *project]
 
 
 def _database(reporter: Reporter) -> Check:
@@ -50,12 +54,11 @@ def _plain_fiftyone() -> Check:
     return Check("fiftyone", True, f"{name} works through mdata, but cannot start the database by itself", cure)
 
 
-def _weights() -> Check:
-    weights = Pretrained.backbone(ModelConfig.backbone)
+def _weights(name: str, weights: Pretrained, commands: str) -> Check:
     if found := weights.find():
-        return Check("weights", True, f"{weights.repository} at {found}")
-    cure = f"The first `mdata train` downloads it. {weights.offline_cure}"
-    return Check("weights", True, f"{weights.repository} is not on this computer yet", cure)
+        return Check(name, True, f"{weights.repository} at {found}")
+    cure = f"The first {commands} downloads it. {weights.offline_cure}"
+    return Check(name, True, f"{weights.repository} is not on this computer yet", cure)
 
 
 def _project(root: Path, reporter: Reporter) -> Check:

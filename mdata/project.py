@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from mdata.review.annotating import RoundTrip
     from mdata.review.deciding import Decided, Suspects
     from mdata.review.drafting import Drafted
+    from mdata.review.selecting import Selected
     from mdata.scoring.evaluation import Evaluation
 
     Effects = Iterable[str] | Mapping[str, Severity | None]
@@ -357,6 +358,15 @@ class Project:
         from mdata.review.deciding import finish
 
         return finish(self._repository, images)
+
+    def select(self, count: int, *, like: str | Path | None = None, **choice: Any) -> Selected:
+        """Tag the `count` unlabelled images that are best labelled next, as `batch-1`, `batch-2` and so on.
+
+        `like` is a class or an image, to find more of.
+        """
+        from mdata.review.selecting import select
+
+        return select(self._repository, count, None if like is None else str(like), self._choice(**choice))
 
     def prelabel(
         self, *, images: Names = (), tags: Names = (), classes: Names = (), view: str | None = None, **options: Any

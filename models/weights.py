@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from mdata.core.errors import MdataError
@@ -22,7 +21,10 @@ class Pretrained(NamedTuple):
 
     @classmethod
     def backbone(cls, name: str) -> "Pretrained":
-        tagged = f"{name}.{'c2ns_in1k' if name == 'darknet53' else 'a1_in1k'}"
+        return cls.of_timm(f"{name}.{'c2ns_in1k' if name == 'darknet53' else 'a1_in1k'}")
+
+    @classmethod
+    def of_timm(cls, tagged: str) -> "Pretrained":
         url = f"https://huggingface.co/timm/{tagged}/resolve/main/{_HUB_FILE}"
         return cls(f"{tagged}.safetensors", url, f"timm/{tagged}")
 
@@ -50,6 +52,8 @@ class Pretrained(NamedTuple):
         try:
             if self.repository:
                 return Path(hf_hub_download(self.repository, _HUB_FILE))
+            import torch
+
             torch.hub.load_state_dict_from_url(self.url, map_location="cpu", check_hash=True, weights_only=True)
             return self._in_torch_cache()
         except Exception as error:  # the clients let their HTTP libraries' errors through
@@ -58,8 +62,11 @@ class Pretrained(NamedTuple):
             ) from error
 
     def _in_torch_cache(self) -> Path:
+        import torch  # here, as a look for weights on the hub must not cost its seconds
+
         return Path(torch.hub.get_dir(), "checkpoints", self.file_name)
 
 
 _COCO_FILE = "retinanet_resnet50_fpn_coco-eeacb38b.pth"
 COCO_RETINANET = Pretrained(_COCO_FILE, f"https://download.pytorch.org/models/{_COCO_FILE}")
+DINOV2 = Pretrained.of_timm("vit_small_patch14_reg4_dinov2.lvd142m")

@@ -33,7 +33,7 @@ for command in (
     *(augmenting.augment, curating.split, curating.kfold, releasing.release, releasing.diff),
     *(training.train, training.tune),
     *(scoring.evaluate, scoring.compare),
-    *(reviewing.app, reviewing.review, reviewing.annotate, reviewing.prelabel),
+    *(reviewing.app, reviewing.review, reviewing.select, reviewing.annotate, reviewing.prelabel),
     *(deploying.predict, data.export, data.history, data.restore, data.relink, starting.demo, starting.doctor),
 ):
     app.command()(command)

@@ -13,7 +13,7 @@ from typer import Argument, Exit, Option
 
 from mdata.cli.choosing import Classes, Images, Tags, View, chosen
 from mdata.cli.deploying import Side, Threshold
-from mdata.cli.summaries import LISTED, many, unread
+from mdata.cli.summaries import LISTED, after_batches, batch_progress, many, unread
 from mdata.cli.terminal import Json, open_project, show, table
 from mdata.core.desktop import has_desktop
 from mdata.core.errors import UsageError
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mdata.review.annotating import RoundTrip
     from mdata.review.deciding import Suspects
     from mdata.review.drafting import Drafted
+    from mdata.review.selecting import Selected
 
 _RECORD_EVERY_S = 300
 
@@ -70,6 +71,18 @@ def review(
         show(decide(ids), as_json, lambda decided: [f"{decided} `mdata restore` undoes it."])
     else:
         show(project.suspects(run), as_json, _suspects)
+
+
+def select(
+    count: Annotated[int, Argument(metavar="N", min=1, help="How many images.")],
+    images: Images = None,
+    like: Annotated[str | None, Option(metavar="IMAGE|CLASS", help="Find more of this instead.")] = None,
+    tags: Tags = None,
+    view: View = None,
+    as_json: Json = False,
+) -> None:
+    """Tag the unlabelled images that are best labelled next: varied ones, and those that a model is unsure of."""
+    show(open_project().select(count, like=like, **chosen(images, tags, None, view)), as_json, _selected)
 
 
 def annotate(
@@ -139,18 +152,35 @@ def _suspects(result: "Suspects") -> Iterator[str]:
         yield "Next: mdata app, and its view `review: suspect labels`"
 
 
+def _selected(result: "Selected") -> Iterator[str]:
+    why = f"the most like {result.like}" if result.like else "chosen for their variety"
+    why += f" and for the doubts of {result.run}" if result.run else ""
+    yield f"Tagged {many(len(result.selected), 'image')} {result.tag}, {why}. Left to choose from: {result.left:,}."
+    yield from (f"  {name}" for name in result.selected[:LISTED])
+    yield from [f"  and {len(result.selected) - LISTED:,} more"] if result.selected[LISTED:] else ()
+    yield from batch_progress(result.batches[:-1])
+    drafting = f"mdata prelabel --tag {result.tag}, and then " if result.run else ""
+    yield f"Next: {drafting}mdata annotate {result.tag}; or mdata app, and that tag in its sidebar"
+
+
 def _annotated(result: "RoundTrip") -> Iterator[str]:
     if not result.merged:
         yield f"Wrote {many(result.lent, 'image')} to {result.folder}. Edit them in labelme, on any computer."
+        yield from batch_progress(result.batches)
         yield 'With a desktop and `pip install ".[labelme]"`, `mdata annotate` opens it itself.'
         yield f'Next: mdata annotate --merge "{result.folder}"'
         return
     counts = ", ".join(f"{getattr(result, name):,} {name}" for name in ("added", "removed", "redrawn", "relabelled"))
     yield f"Changed {result.images:,} of {many(result.lent, 'image')}. Objects: {counts}."
+    yield from batch_progress(result.batches)
     yield from unread("Not merged", result.problems)
-    yield f'Next: mdata annotate --merge "{result.folder}"' if result.problems else "Next: mdata evaluate"
+    if result.problems:
+        yield f'Next: mdata annotate --merge "{result.folder}"'
+    else:
+        yield f"Next: {after_batches(result.batches)}" if result.batches else "Next: mdata evaluate"
 
 
 def _drafted(result: "Drafted") -> Iterator[str]:
     yield f"Drafted {many(result.objects, 'object')} in {many(result.images, 'image')}. They are model-labelled."
+    yield from batch_progress(result.batches)
     yield "Next: mdata app, and its view `review: drafts`; or mdata annotate"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mdata.curate.folding import Folded
     from mdata.curate.splitting import SplitSummary
     from mdata.doctor import Check
+    from mdata.editing.batches import Batch
     from mdata.editing.copies import Augmented
     from mdata.editing.exporting import Exported
     from mdata.editing.fixing import Audit
@@ -46,6 +47,17 @@ def totals(counts: Counts) -> Iterator[str]:
         yield f"Drafts that wait for review: {counts.drafts:,}, in {many(counts.drafted, 'image')}."
 
 
+def batch_progress(batches: Sequence[Batch]) -> Iterator[str]:
+    """Those that are not done, or else the last."""
+    yield from (f"{batch}." for batch in [batch for batch in batches if not batch.is_done] or batches[-1:])
+
+
+def after_batches(batches: Sequence[Batch]) -> str:
+    if waiting := [batch.tag for batch in batches if not batch.is_done]:
+        return f"mdata annotate {waiting[0]}"
+    return f"mdata train --final, and then mdata select {batches[-1].images}"
+
+
 def classes(counts: Counts) -> Iterator[str]:
     yield from totals(counts)
     if counts.classes:
@@ -66,7 +78,8 @@ def imported(result: Imported) -> Iterator[str]:
     yield from unread("Not imported", rejected)
     if len(result.problems) > len(repairs) + min(len(rejected), LISTED):
         yield "--json lists every repair and problem."
-    yield "Next: mend those files and import again." if rejected else "Next: mdata audit, or mdata augment --dust"
+    then = "mdata select 30, to choose what to label" if result.unlabelled == result.images else "mdata augment --dust"
+    yield "Next: mend those files and import again." if rejected else f"Next: mdata audit, or {then}"
 
 
 def unread(heading: str, problems: Sequence[Problem]) -> Iterator[str]:
@@ -104,6 +117,7 @@ def exported(result: Exported) -> Iterator[str]:
 
 def stats(result: Stats) -> Iterator[str]:
     yield from totals(result)
+    yield from batch_progress(result.batches)
     yield f"FiftyOne dataset: {result.dataset}"
     sizes = [f"{size} ({count:,})" for size, count in result.image_sizes.items()]
     yield f"Image sizes: {', '.join(sizes[:5]) or 'none'}{f' and {len(sizes) - 5} more' if sizes[5:] else ''}"
@@ -121,8 +135,10 @@ def stats(result: Stats) -> Iterator[str]:
 
 
 def _after_stats(result: Stats) -> str:
+    if result.batches and result.unlabelled > result.excluded:
+        return after_batches(result.batches)
     if result.unlabelled == result.images:
-        return "mdata app, to correct the drafts" if result.drafted else "mdata annotate, or mdata prelabel"
+        return "mdata app, to correct the drafts" if result.drafted else "mdata select 30"
     if result.runs:
         return "mdata app"
     return "mdata train" if result.folds or result.is_split_locked else "mdata split, or mdata kfold --k 10"

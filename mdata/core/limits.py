@@ -34,6 +34,7 @@ _SIZE_MM = Limit(0.001, 10**6)
 
 LIMITS = {
     "copies": Limit(1, 1000, is_whole=True),
+    "count": Limit(1, 10**6, is_whole=True, flag="N"),
     "drawings": Limit(0, 10**6, is_whole=True),
     "epochs": Limit(1, 100_000, is_whole=True),
     "false_alarms": Limit(0, 20_000),

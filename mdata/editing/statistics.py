@@ -7,6 +7,7 @@ import numpy as np
 from mdata.core.counts import Part, describe, describe_folds
 from mdata.core.sample import SPLITS
 from mdata.core.table import NONE, Table
+from mdata.editing.batches import Batch, list_batches
 from mdata.history.project_file import ProjectFile
 from mdata.history.releases import list_releases
 from mdata.history.repository import Repository
@@ -24,6 +25,7 @@ class Stats(Part):
     runs: dict[str, str]  # name -> "finished", "unfinished", or "stale: " and why
     releases: list[str]
     run_releases: dict[str, str]  # run -> the release that it trained on, if any
+    batches: list[Batch]  # of `mdata select`
     unreadable: list[str]  # the samples in FiftyOne that are left out of all this, each with the cause
 
 
@@ -44,6 +46,7 @@ def statistics(repository: Repository) -> Stats:
         runs={run.name: run.state(repository.root, dataset) for run in runs},
         releases=[release.name for release in list_releases(repository.root)],
         run_releases={run.name: run.release for run in runs if run.release},
+        batches=list_batches(repository, dataset),
         unreadable=repository.unreadable,
     )
 

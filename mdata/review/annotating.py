@@ -13,6 +13,7 @@ from mdata.core.errors import MdataError
 from mdata.core.ids import stable_id
 from mdata.core.progress import Reporter
 from mdata.core.sample import EXCLUDED, Sample
+from mdata.editing.batches import Batch, list_batches
 from mdata.editing.choosing import Choice, UnknownImageError, named_images, without_missing
 from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
@@ -38,6 +39,7 @@ class RoundTrip:
     redrawn: int = 0
     relabelled: int = 0
     problems: list[Problem] = field(default_factory=list)  # conflicts, and files that cannot be read
+    batches: list[Batch] = field(default_factory=list)  # of `mdata select`
 
 
 def as_choice(selection: str, dataset: Dataset) -> dict[str, Any]:
@@ -62,7 +64,7 @@ def annotate(repository: Repository, choice: Choice, *, out: str | Path | None) 
     samples = _chosen_originals(dataset, choice, repository.reporter)
     copy.fill(samples, dataset, present.snapshot.id)
     if out or not can_open_labelme():
-        return RoundTrip(copy.folder, len(samples), merged=False)
+        return RoundTrip(copy.folder, len(samples), merged=False, batches=list_batches(repository, dataset))
     repository.reporter.say("Opening labelme. What is saved there is merged when you close it.")
     open_labelme(copy.folder, copy.class_list)
     return merge_annotations(repository, copy.folder)
@@ -76,7 +78,8 @@ def merge_annotations(repository: Repository, folder: Path, *, prefer: Prefer | 
     with repository.change("annotate") as change:
         change.dataset = merge.into(change.dataset)
     copy.save(merge.manifest_after(change.dataset, change.snapshot.id))
-    return RoundTrip(folder, len(merge.manifest.files), merged=True, **merge.counts, problems=merge.problems)
+    lent, batches = len(merge.manifest.files), list_batches(repository, change.dataset)
+    return RoundTrip(folder, lent, merged=True, **merge.counts, problems=merge.problems, batches=batches)
 
 
 class _WorkingCopyMerge:

@@ -16,6 +16,7 @@ from mdata.core.objects import MODEL_LABELLED, NO_OBJECTS, Objects, Shape
 from mdata.core.progress import Reporter
 from mdata.core.sample import DRAFT_PRIORITY, REPLACES, Sample, check_images
 from mdata.deploy.choosing import open_predictor
+from mdata.editing.batches import Batch, list_batches
 from mdata.editing.choosing import Choice, without_missing
 from mdata.history.encoding import are_equal
 from mdata.history.repository import Repository
@@ -27,6 +28,7 @@ class Drafted:
     images: int
     objects: int
     passed_over: int  # images that were less informative than the limit allowed
+    batches: list[Batch]  # of `mdata select`
 
 
 class Draft(NamedTuple):
@@ -136,4 +138,5 @@ def prelabel(
         drafts = {id_: draft for id_, draft in drafts.items() if id_ in untouched}
         change.dataset = change.dataset.updated(with_draft(present[id_], draft) for id_, draft in drafts.items())
     objects = sum(len(draft.objects) for draft in drafts.values())
-    return Drafted(images=len(drafts), objects=objects, passed_over=len(samples) - len(drafts))
+    batches = list_batches(repository, change.dataset)
+    return Drafted(images=len(drafts), objects=objects, passed_over=len(samples) - len(drafts), batches=batches)
