@@ -1,7 +1,9 @@
 """What `evaluate` says in words must be true of every object, and of the threshold that was really used."""
 
+import csv
 import json
 
+import numpy as np
 import pytest
 
 import mdata
@@ -46,6 +48,20 @@ def test_boxed_objects_count_beside_outlined_ones(score, project):
     assert (both.overall.ap, both.operating_point.measures.f1) == (1, 1)
     (difference,) = project.compare("rocks", "both").differences
     assert (difference.ap, difference.verdict) == (0.5, "both is better")
+
+
+def test_the_error_of_d50_has_its_unit(project, tmp_path):
+    corners = np.array([(x, y) for x in range(5, 150, 30) for y in range(5, 110, 28)])
+    square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+    write_image(tmp_path / "set/pile.jpg", texture(0))
+    write_labelme(tmp_path / "set/pile.json", [shape("rock", corner + 20 * square) for corner in corners], image=False)
+    project.import_("labelme", tmp_path / "set")
+    rings = [(corner + 22 * square).ravel().tolist() for corner in corners]
+    results = [{"image_id": 1, "category_id": 1, "score": 0.9, "segmentation": [ring]} for ring in rings]
+    result = project.evaluate(predictions=write_text(tmp_path / "results.json", json.dumps(results)))
+    table = result.report.with_name("tables") / "size-errors.csv"
+    (row,) = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines())
+    assert (float(row["D50 px"]), float(row["D50 error %"])) == (20, 10)
 
 
 def test_with_nothing_else_to_choose_on_the_threshold_is_the_one_that_is_printed(score):
