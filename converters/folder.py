@@ -201,7 +201,7 @@ class Folder:
     def _literal(self, folder: str, declared: str) -> str | None:
         if suffix_of(declared) not in IMAGE_SUFFIXES or native(declared).startswith(2 * os.sep):
             return None  # on Windows, a look at a network path would send the user's credentials there
-        path = os.path.normpath(os.path.join(folder, native(declared)))
+        path = os.path.normpath(os.path.join(folder + os.sep, native(declared)))
         if path in self.not_photos and looks_like_mask(path):
             return None
         return path if path in self._photos or os.path.isfile(path) else None
@@ -237,7 +237,8 @@ class Folder:
             image_folders = [child for child in _children(base) if child.name.lower() in IMAGE_FOLDERS]
             files += [file for folder in image_folders for file in walk(str(folder))]
         images = [file for file in dict.fromkeys(files) if suffix_of(file) in IMAGE_SUFFIXES]
-        masks, previews = find_companions(images, os.path.commonpath([self.root, *{*map(folder_of, images)}]))
+        shared = os.path.commonpath([self.root, *{folder_of(image) + os.sep for image in images}])
+        masks, previews = find_companions(images, shared)
         not_photos = {*masks, *previews, *self.not_photos}
         return [image for image in images if image not in not_photos]
 

@@ -33,6 +33,7 @@ def stem_of(path: str) -> str:
 
 
 def folder_of(path: str) -> str:
+    """With no separator at its end. Add one before the system sees it: `E:` is not the top of that drive."""
     return path.rpartition(os.sep)[0]
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdata.core.errors import MdataError
-from mdata.core.files import read_record, write_record
+from mdata.core.files import read_record, remove, write_record
 from mdata.core.geometry import box_ring
 from mdata.core.images import Header, encode_image, load_image, read_header
 from mdata.core.masks import fill_outline
@@ -113,7 +113,7 @@ def save(
                 raise MdataError(f"{prefix + name} exists and mdata did not write it. Export to a new folder.")
     write_record(out / MANIFEST, _Manifest([*earlier, *names], finished=False, origin=origin))
     for name in earlier:  # left in place, one fold's val images would stay among the next one's train images
-        Path(prefix + name).unlink(missing_ok=True)
+        remove(Path(prefix + name))
     write_files(out, contents, reporter, link=link)
     if with_checksums:
         (out / CHECKSUMS).write_bytes("".join(map_threads(partial(_checksum_line, out), sorted(contents))).encode())

@@ -1,5 +1,6 @@
 """YOLO txt, with boxes or outlines, in the layouts of Ultralytics, darknet and labelImg."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
@@ -119,7 +120,7 @@ def _add_images_without_labels(
 def _widen(folder: Folder, splits: Mapping[str, object]) -> None:
     """Add the listed images and the label folders that lie outside the path that was named."""
     images = list(dict.fromkeys([*folder.images, *splits]))
-    places = {place for parent in {*map(folder_of, images)} for place in (parent, label_folder(parent))}
+    places = {place + os.sep for parent in {*map(folder_of, images)} for place in (parent, label_folder(parent))}
     outside = sorted(place for place in places if folder.is_file or not Path(place).is_relative_to(folder.root))
     if outside:
         stems = {*map(stem_of, images)}

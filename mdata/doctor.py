@@ -9,8 +9,8 @@ from mdata.core.progress import Reporter
 from mdata.history.project_file import ProjectFile, find_root
 from mdata.history.repository import Repository
 from mdata.models.config import ModelConfig
-from mdata.models.device import best_device
-from mdata.models.weights import DINOV2, Pretrained
+from mdata.models.device import best_device, unused_card
+from mdata.models.weights import DINOV2, MIRROR_CURE, Pretrained
 from mdata.store import mongod
 from mdata.store.connection import connect, database_errors, fiftyone_version
 from mdata.store.settings import database_settings
@@ -21,7 +21,7 @@ class Check:
     name: str
     ok: bool
     detail: str
-    cure: str = ""  # also given for what is not broken, but will need a network
+    cure: str = ""  # also given for what is not broken, but is slow or will need a network
 
 
 def diagnose(folder: Path, reporter: Reporter) -> list[Check]:
@@ -32,7 +32,7 @@ def diagnose(folder: Path, reporter: Reporter) -> list[Check]:
         _weights("weights", Pretrained.backbone(ModelConfig.backbone), "`mdata train`"),
         _weights("embeddings", DINOV2, "`mdata select` or `mdata review`"),
     ]
-    return [database, _plain_fiftyone(), Check("device", True, str(best_device())), *weights, *project]
+    return [database, _plain_fiftyone(), _device(), *weights, *project]
 
 
 def _database(reporter: Reporter) -> Check:
@@ -54,10 +54,17 @@ def _plain_fiftyone() -> Check:
     return Check("fiftyone", True, f"{name} works through mdata, but cannot start the database by itself", cure)
 
 
+def _device() -> Check:
+    try:
+        return Check("device", True, str(best_device()), unused_card())
+    except MdataError as error:
+        return Check("device", False, "the chosen one does not work", str(error))
+
+
 def _weights(name: str, weights: Pretrained, commands: str) -> Check:
     if found := weights.find():
         return Check(name, True, f"{weights.repository} at {found}")
-    cure = f"The first {commands} downloads it. {weights.offline_cure}"
+    cure = f"The first {commands} downloads it. {MIRROR_CURE} {weights.offline_cure}"
     return Check(name, True, f"{weights.repository} is not on this computer yet", cure)
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
+from mdata.core.devices import on_chosen_device
 from mdata.core.folding import Folding
 from mdata.core.limits import with_checked_numbers
 from mdata.core.progress import SILENT, Reporter
@@ -62,6 +63,7 @@ class Project:
     Mistakes raise `mdata.MdataError`. Pass a `Reporter` to hear of progress.
 
     Where a method takes a `choice` of images, that is any of `images` (file names), `tags`, `classes` and `view`.
+    Those that run a model take a `device`: "auto", "cpu" or "cuda".
     """
 
     def __init__(self, folder: str | Path = ".", reporter: Reporter = SILENT) -> None:
@@ -286,6 +288,7 @@ class Project:
 
     # Experiments
 
+    @on_chosen_device
     def train(self, **options: Any) -> Evaluation | FinalRun | Ranking:
         """Train and evaluate a model for every fold, one fold or a held-out tag; or (`final`) train on everything.
 
@@ -296,6 +299,7 @@ class Project:
 
         return train(self._repository, TrainOptions(**options))
 
+    @on_chosen_device
     def tune(self, search: str = "swarm", *, trials: int | None = None, **options: Any) -> Tuned:
         """Search for settings by `swarm`, `random` or `grid`, within the training images of one split.
 
@@ -307,6 +311,7 @@ class Project:
         return tune(self._repository, search, trials, TrainOptions(**options))
 
     @collector_paused()
+    @on_chosen_device
     def evaluate(self, run: str | None = None, **options: Any) -> Evaluation:
         """Score a run, by default the latest, against the labels as they are now, and write its report.
 
@@ -368,6 +373,7 @@ class Project:
 
         return select(self._repository, count, None if like is None else str(like), self._choice(**choice))
 
+    @on_chosen_device
     def prelabel(
         self, *, images: Names = (), tags: Names = (), classes: Names = (), view: str | None = None, **options: Any
     ) -> Drafted:
@@ -400,6 +406,7 @@ class Project:
 
     # Deployment
 
+    @on_chosen_device
     def predict(self, source: str | Path, **options: Any) -> Predicted:
         """Find objects in a photo, a video or a folder of them. It starts no store.
 
@@ -417,6 +424,7 @@ class Project:
         return export_onnx(self._repository, out, run=run, threshold=threshold)
 
     @collector_paused()
+    @on_chosen_device
     def measure_rocks(self, photos: str | Path | None = None, **options: Any) -> RockSizes:
         """Size the rocks of the labels; or of a `run`'s held-out predictions; or of new `photos`.
 
@@ -427,6 +435,7 @@ class Project:
 
         return measure_rocks(self._repository, photos, **options)
 
+    @on_chosen_device
     def measure_clearance(
         self, moving: str, fixed: str, source: str | Path | None = None, **options: Any
     ) -> Clearances:

@@ -10,7 +10,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from mdata.core.errors import MdataError
 from mdata.core.progress import Reporter
 from mdata.models.device import best_device
-from mdata.models.weights import WEIGHTS_VARIABLE
+from mdata.models.weights import MIRROR_CURE, WEIGHTS_VARIABLE
 
 _FILES = ["config.json", "model.safetensors"]
 
@@ -51,4 +51,5 @@ def _folder(repository: str, reporter: Reporter) -> Path:
     try:
         return Path(snapshot_download(repository, allow_patterns=_FILES))
     except Exception as error:  # the hub's client lets its HTTP library's errors through
-        raise MdataError(f"{repository} could not be downloaded ({type(error).__name__}). {cure}") from error
+        cause = type(error).__name__
+        raise MdataError(f"{repository} could not be downloaded ({cause}). {MIRROR_CURE} {cure}") from error

@@ -10,6 +10,7 @@ from mdata.core.errors import MdataError
 from mdata.core.progress import Reporter
 
 WEIGHTS_VARIABLE = "MDATA_WEIGHTS"
+MIRROR_CURE = "Where huggingface.co is blocked, as in China, set HF_ENDPOINT to the address of a mirror."
 
 _HUB_FILE = "model.safetensors"
 
@@ -57,9 +58,8 @@ class Pretrained(NamedTuple):
             torch.hub.load_state_dict_from_url(self.url, map_location="cpu", check_hash=True, weights_only=True)
             return self._in_torch_cache()
         except Exception as error:  # the clients let their HTTP libraries' errors through
-            raise MdataError(
-                f"{self.file_name} could not be downloaded ({type(error).__name__}). {self.offline_cure}"
-            ) from error
+            cure = f"{MIRROR_CURE} {self.offline_cure}" if self.repository else self.offline_cure
+            raise MdataError(f"{self.file_name} could not be downloaded ({type(error).__name__}). {cure}") from error
 
     def _in_torch_cache(self) -> Path:
         import torch  # here, as a look for weights on the hub must not cost its seconds

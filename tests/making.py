@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import zlib
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -187,11 +187,11 @@ def own_mongod(folder, *flags):
 
 def servers(folder):
     """The mongod on the folder and its wrapper."""
-    return [
-        p
-        for p in psutil.process_iter(["cmdline"])
-        if "--dbpath" in (p.info["cmdline"] or ()) and str(folder) in p.info["cmdline"]
-    ]
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            found += [process] * ({"--dbpath", str(folder)} <= set(process.cmdline()))
+    return found
 
 
 def all_gone(folder):

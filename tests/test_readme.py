@@ -14,11 +14,11 @@ ROOT = Path(__file__).parents[1]
 
 
 def commands(page):
-    """Those of its code blocks that start with `mdata`. The rest install it, which .ci/run does."""
+    """Those of its code blocks that start with `mdata`. The rest install it and run the demo, as .ci/run does."""
     lines = re.findall(
         r"^mdata .*", "".join((ROOT / page).read_text(encoding="utf-8").split("```")[1::2]), re.MULTILINE
     )
-    return [shlex.split(command, comments=True)[1:] for line in lines for command in line.partition("#")[0].split("&&")]
+    return [shlex.split(line, comments=True)[1:] for line in lines if not line.startswith("mdata demo")]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="stops the App with a signal")
@@ -58,3 +58,8 @@ def test_every_link_in_the_manual_leads_somewhere():
                 page,
                 anchor,
             )
+
+
+def test_no_command_of_the_manual_needs_more_than_windows_powershell_has():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        assert "&&" not in page.read_text(encoding="utf-8"), page

@@ -11,7 +11,7 @@ from typer import Option
 from mdata.augment.catalog import EFFECTS, GEOMETRY
 from mdata.cli import summaries
 from mdata.cli.choosing import Classes, Images, Tags, View, chosen
-from mdata.cli.terminal import Json, open_project, show
+from mdata.cli.terminal import Json, half_width, open_project, show
 
 _NUMBER = r"(\d*\.?\d+)"
 _SEVERITY = re.compile(rf"(?:([a-z_-]+)=)?{_NUMBER}(?:[:-]{_NUMBER})?")
@@ -80,7 +80,9 @@ def _severities(flagged: list[str], preset: str | None, written: list[str]) -> d
     from mdata.augment.recipe import make_recipe
 
     effects: dict[str, tuple[float, float] | None] = dict.fromkeys(flagged)
-    for text in sorted(written, key=lambda text: "=" in text):  # one effect's severity wins over the general one
+    for text in sorted(
+        map(half_width, written), key=lambda text: "=" in text
+    ):  # one effect's severity wins over the general one
         if not (match := _SEVERITY.fullmatch(text.replace(",", ".").replace(" ", ""))):
             raise typer.BadParameter(f"{text!r} is not like 0.5, 0.3:0.9 or dust=0.9", param_hint="--severity")
         # A mirror's severity is its chance, which a severity for everything is not meant to lower.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Context, Exit, Option
 
 from mdata.cli import deploy_summaries as summaries
-from mdata.cli.terminal import Json, Lang, listed, open_project, show
+from mdata.cli.terminal import Device, Json, Lang, listed, open_project, show
 from mdata.core.errors import UsageError
 
 Out = Annotated[Path | None, Option(help="A new folder for the results.", show_default="under mdata-work")]
@@ -33,6 +33,7 @@ def predict(
     ] = None,
     zone: Annotated[str, Option(help="Video: only this raises events. left,top,right,bottom, or x,y,x,y,x,y...")] = "",
     fps: Annotated[float | None, Option(help="Video: look at this many frames a second.", show_default="all")] = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Find objects in new photos or video. In video, they become events."""
@@ -48,6 +49,7 @@ def predict(
         alarms=alarm or (),
         zone=_numbers(zone, "--zone"),
         fps=fps,
+        device=device,
     )
     _end(result, as_json, summaries.predicted)
 
@@ -92,6 +94,7 @@ def rocks(
     lang: Lang = None,
     side: Side = None,
     out: Out = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Size the rocks, and write a blast report. Photos need no project and no labels."""
@@ -111,6 +114,7 @@ def clearance(
     run: Run = None,
     side: Side = None,
     out: Out = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Judge the gap between two machines. This is analysis, and no safety interlock."""
@@ -125,6 +129,7 @@ def clearance(
         run=run,
         side=side,
         out=out,
+        device=device,
     )
     _end(result, as_json, summaries.clearances)
 

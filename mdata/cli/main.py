@@ -11,9 +11,10 @@ import typer
 
 from mdata.cli import augmenting, choosing, curating, data, deploying, releasing, reviewing, scoring, starting, training
 from mdata.cli.terminal import TerminalReporter
-from mdata.core.errors import MdataError, UsageError
+from mdata.core.errors import RUNTIME_CURE, MdataError, UsageError
 
 _DISK_FULL = "The disk of the project, the output or the database is full. Make room, and run the command again."
+_DLL_ERRORS = (126, 127, 1114)  # Windows' codes, as torch passes them on: not found, too old, would not start
 
 app = typer.Typer(
     help="From labelled mine photos to a score that can be believed. Try `mdata demo`.",
@@ -55,9 +56,17 @@ def main() -> None:
         app(training.with_ray_address(sys.argv[1:]))
     except MdataError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except ImportError as error:
+        if "DLL load failed" not in str(error):
+            raise
+        _fail(f"{error} {RUNTIME_CURE}", 1)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
-        _fail(f"{cause} {_DISK_FULL}" if error.errno == errno.ENOSPC else cause, 1)
+        if error.errno == errno.ENOSPC:
+            cause += f" {_DISK_FULL}"
+        if getattr(error, "winerror", None) in _DLL_ERRORS:
+            cause += f" {RUNTIME_CURE}"
+        _fail(cause, 1)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the work is over, and only the orderly exit is left
         if "triton" not in sys.modules:  # torch's compiler, which would print its frozen objects as leaks

@@ -14,7 +14,7 @@ from typer import Argument, Exit, Option
 from mdata.cli.choosing import Classes, Images, Tags, View, chosen
 from mdata.cli.deploying import Side, Threshold
 from mdata.cli.summaries import LISTED, after_batches, batch_progress, many, unread
-from mdata.cli.terminal import Json, open_project, show, table
+from mdata.cli.terminal import Device, Json, open_project, show, table
 from mdata.core.desktop import has_desktop
 from mdata.core.errors import UsageError
 
@@ -125,6 +125,7 @@ def prelabel(
     limit: Annotated[int | None, Option(min=1, help="Only this many images, the most informative.")] = None,
     threshold: Threshold = None,
     side: Side = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Draft labels for unlabelled images. Drafts neither train nor score until they are accepted."""
@@ -136,6 +137,7 @@ def prelabel(
         limit=limit,
         threshold=threshold,
         side=side,
+        device=device,
         **chosen(images, tags, classes, view),
     )
     show(result, as_json, _drafted)

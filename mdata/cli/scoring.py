@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from mdata.cli import run_summaries as summaries
 from mdata.cli.curating import KEYS
-from mdata.cli.terminal import Json, Lang, listed, open_project, show
+from mdata.cli.terminal import Device, Json, Lang, listed, open_project, show
 
 Under = Annotated[str, Option(help="Also score under these simulated effects, such as dust,low-light.")]
 
@@ -27,6 +27,7 @@ def evaluate(
         Option(help="Set the threshold for this many false alarms an image.", show_default="as last time, or best F1"),
     ] = None,
     best_f1: Annotated[bool, Option("--best-f1", help="Drop the run's saved --false-alarms.")] = False,
+    device: Device = None,
     lang: Lang = None,
     as_json: Json = False,
 ) -> None:
@@ -41,6 +42,7 @@ def evaluate(
         under=listed(under),
         false_alarms=false_alarms,
         best_f1=best_f1,
+        device=device,
         lang=lang,
     )
     show(result, as_json, summaries.evaluated)

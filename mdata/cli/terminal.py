@@ -1,6 +1,7 @@
 """What all commands share: progress on standard error, and a result as words or as JSON on standard output."""
 
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
@@ -15,11 +16,20 @@ T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 AllowLeaks = Annotated[bool, typer.Option("--allow-leaks", help="Ignore families, to compare with published figures.")]
 Lang = Annotated[Literal["en", "zh"] | None, typer.Option(help="The report's language.", show_default="the system's")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"] | None,
+    typer.Option(help="cuda is an NVIDIA GPU.", show_default="auto: a GPU if it works"),
+]
 Seed = Annotated[int, typer.Option(min=0, help="For all random choices.")]
 
 
+def half_width(written: str) -> str:
+    """A Chinese keyboard types wide digits, letters and signs. Not for names, which must stay as they are."""
+    return unicodedata.normalize("NFKC", written).replace("、", ",").replace("。", ".")
+
+
 def listed(written: str) -> list[str]:
-    return written.replace(",", " ").split()
+    return half_width(written).replace(",", " ").replace(";", " ").split()
 
 
 class TerminalReporter(Reporter):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Context, Option
 
 from mdata.cli import run_summaries as summaries
-from mdata.cli.terminal import AllowLeaks, Json, Lang, Seed, listed, open_project, show
+from mdata.cli.terminal import AllowLeaks, Device, Json, Lang, Seed, half_width, listed, open_project, show
 from mdata.core.errors import UsageError
 
 _MODELS = "yolov3, yolov3-focal, yolov3-dense, yolov3-pso, retinanet, mask-rcnn"
@@ -42,6 +42,7 @@ def train(
     tuned: Annotated[str | None, Option(metavar="STUDY", help="Use the settings that `mdata tune` found.")] = None,
     settings: Settings = None,
     ray: Ray = None,
+    device: Device = None,
     allow_leaks: AllowLeaks = False,
     seed: Seed = 0,
     lang: Lang = None,
@@ -71,6 +72,7 @@ def tune(
     trials: Annotated[int | None, Option(min=1, max=10_000, help="How many at most.")] = None,
     settings: Settings = None,
     ray: Ray = None,
+    device: Device = None,
     allow_leaks: AllowLeaks = False,
     seed: Seed = 0,
     lang: Lang = None,
@@ -98,7 +100,7 @@ def with_ray_address(arguments: list[str]) -> list[str]:
 
 def _parsed(written: list[str] | None) -> dict[str, Any]:
     settings = {}
-    for name, equals, text in (entry.partition("=") for entry in written or ()):
+    for name, equals, text in (half_width(entry).partition("=") for entry in written or ()):
         if not equals:
             raise UsageError(f"--set takes NAME=VALUE, such as learning_rate=5e-4; {name!r} has no value.")
         try:

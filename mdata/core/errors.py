@@ -1,5 +1,7 @@
 """The errors that users see. Each message names the cause and, where there is one, the cure."""
 
+RUNTIME_CURE = "Install the Microsoft Visual C++ Redistributable (x64): https://aka.ms/vs/17/release/vc_redist.x64.exe"
+
 
 class MdataError(Exception):
     """A problem in the data or in the project's state. The command line exits with 1."""

@@ -1,9 +1,11 @@
 """Names that mark a project on disk, and writes that a kill cannot leave half done."""
 
 import os
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,11 +14,17 @@ from filelock import FileLock, Timeout
 
 from mdata.core.errors import MdataError
 from mdata.core.ids import stable_id
+from mdata.core.progress import Reporter
 
 T = TypeVar("T")
 
 PROJECT_FILE = "mdata.toml"
 WORK_FOLDER = "mdata-work"
+PATIENCE_S = 5.0  # for another program to close a file
+
+
+class HeldFileError(MdataError):
+    """Another program keeps a file open."""
 
 
 def write_atomically(path: Path, data: bytes | memoryview, *, durable: bool = False) -> None:
@@ -29,9 +37,56 @@ def write_atomically(path: Path, data: bytes | memoryview, *, durable: bool = Fa
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(path)
+        rename(partial, path)
+    except OSError as error:
+        error.filename = str(path)  # the user has never heard of the partial file
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # a virus scanner may hold it
+            partial.unlink(missing_ok=True)
+
+
+def rename(old: Path, new: Path) -> None:
+    """In the place of any file at `new`."""
+    _when_free(new, lambda: os.replace(old, new))
+
+
+def remove(file: Path) -> None:
+    """If it is there."""
+    with suppress(FileNotFoundError):
+        _when_free(file, lambda: os.unlink(file))
+
+
+def _when_free(path: Path, action: Callable[[], T]) -> T:
+    """Windows changes no file that another program has open. Virus scanners and sync clients soon let go."""
+    deadline = time.monotonic() + PATIENCE_S
+    while True:
+        try:
+            return action()
+        except PermissionError as error:
+            if time.monotonic() > deadline:
+                raise HeldFileError(
+                    f"{path} is open in another program, or you have no permission for it. "
+                    "Close it, and run the command again."
+                ) from error
+            time.sleep(0.05)
+
+
+def replace_tables(folder: Path, tables: Mapping[str, bytes], reporter: Reporter) -> None:
+    """Make these the folder's CSV files, by their stems. One that is open, as in Excel, stops nothing."""
+    files = {folder / f"{stem}.csv": data for stem, data in tables.items()}
+    for file in sorted({*folder.glob("*.csv")} - files.keys()):
+        try:
+            remove(file)
+        except HeldFileError:
+            reporter.say(f"{file} is out of date, and could not be removed: it is open in another program.")
+    for file, data in files.items():
+        try:
+            write_atomically(file, data)
+        except HeldFileError:
+            beside = file.with_stem(f"{file.stem}-{datetime.now():%Y%m%d-%H%M%S}")
+            write_atomically(beside, data)
+            reporter.say(f"{file} is open in another program, and keeps its old figures. The new are in {beside.name}.")
 
 
 @contextmanager
@@ -67,7 +122,7 @@ def write_record(file: Path, record: object) -> None:
 def read_record(file: Path, kind: type[T], cure: str = "Put it back from a backup, or delete its folder.") -> T:
     """`kind` is a dataclass whose field `format` has today's version as its default."""
     try:
-        record = msgspec.json.decode(file.read_bytes(), type=dict)
+        record = msgspec.json.decode(_when_free(file, file.read_bytes), type=dict)
         check_format(record.get("format"), vars(kind)["format"], file)
         return msgspec.convert(record, kind)
     except msgspec.DecodeError as error:

@@ -1,11 +1,11 @@
 """Which model `predict`, `prelabel`, `measure` and `export onnx` use, and at what threshold. No store is started."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mdata.core.devices import may_use_gpu
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import write_atomically
 from mdata.core.progress import Reporter
@@ -107,7 +107,7 @@ def open_predictor(
         changes: dict[str, Any] = {} if threshold is None else {"threshold": threshold}
         return Predictor(OnnxNetwork(Path(run).expanduser(), **changes), side_px)
     chosen = choose(root, str(run) if run else None, threshold, reporter)
-    if shutil.which("nvidia-smi") and (network := _on_gpu(chosen)):  # the first test spares a CPU the import of torch
+    if may_use_gpu() and (network := _on_gpu(chosen)):  # the first test spares a CPU the import of torch
         return Predictor(network, side_px)
     if not (file := chosen.folder / _CACHED_ONNX).exists():
         write_atomically(file, onnx_of(chosen))

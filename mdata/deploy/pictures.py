@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from mdata.converters.reading import Problem
 from mdata.core.dataset import Dataset
+from mdata.core.errors import MdataError
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.sample import Sample
 from mdata.history.repository import Repository
 from mdata.pages.language import tr
 from mdata.runs import scored_run
+
+_ACCEPT_DRAFTS = "Drafts do not count: correct them in `mdata app`, or take all with `mdata review --accept drafts`."
 
 
 class Pictures(NamedTuple):
@@ -39,6 +42,10 @@ def pictures_to_measure(
         return Pictures(pictures, card.classes, origin, None, sources.problems)
     dataset = repository.read()
     if run is None:
+        if not dataset.labelled_originals:
+            has_drafts = any(sample.drafts for sample in dataset.samples)
+            cure = _ACCEPT_DRAFTS if has_drafts else "Label some with `mdata annotate`, or name a folder of photos."
+            raise MdataError(f"No image is labelled, so there is nothing to measure. {cure}")
         return Pictures(dataset.labelled_originals, list(dataset.classes), tr("the project's labels"), dataset, [])
 
     from mdata.experiments.evaluating import saved_scorer

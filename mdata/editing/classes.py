@@ -35,7 +35,8 @@ def reorder_classes(repository: Repository, names: Sequence[str]) -> Counts:
 
 def require_classes(wanted: Iterable[str], known: Collection[str], cure: str = "") -> None:
     if missing := [name for name in wanted if name not in known]:
-        raise MdataError(f"There is no class {missing[0]!r}. The classes are: {', '.join(known)}. {cure}".rstrip())
+        others = f"The classes are: {', '.join(known)}." if known else "There are no classes yet."
+        raise MdataError(f"There is no class {missing[0]!r}. {others} {cure}".rstrip())
 
 
 def change_classes(dataset: Dataset, changes: ClassChanges) -> Dataset:

@@ -1,7 +1,10 @@
 """Points a project at images that have moved."""
 
 import os
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from mdata.core.dataset import Dataset, LedgerLine
@@ -26,16 +29,11 @@ def relink(repository: Repository, old: Path, new: Path) -> Relinked:
 
 def _relinked(dataset: Dataset, old: Path, new: Path) -> tuple[Dataset, int]:
     """The dataset with `new` for `old` wherever the same picture is there, and how many those are."""
-    prefix = os.path.join(old, "")
-
-    def moved(path: Path | str) -> str:
-        text = str(path)
-        return os.path.normpath(os.path.join(new, text[len(prefix) :])) if (text + os.sep).startswith(prefix) else text
-
+    moved = partial(moved_path, old=str(old), new=str(new))
     below = [sample for sample in dataset.samples if moved(sample.path) != str(sample.path)]
     if not below and not any(moved(key) != key for key in dataset.ledger):
-        folders = sorted({str(sample.path.parent) for sample in dataset.samples if not sample.path.exists()})
-        hint = f"The missing images were in {os.path.commonpath(folders)}." if folders else "No image is missing."
+        folders = shared_folders({str(sample.path.parent) for sample in dataset.samples if not sample.path.exists()})
+        hint = f"The missing images were in {' and '.join(folders)}." if folders else "No image is missing."
         raise MdataError(f"No image of the project is below {old}. {hint}")
     candidates = (replace(sample, path=Path(moved(sample.path))) for sample in below)
     found = list(filter(is_intact, candidates))
@@ -55,3 +53,18 @@ def _relinked(dataset: Dataset, old: Path, new: Path) -> tuple[Dataset, int]:
         repairs={Path(moved(source)): counts for source, counts in dataset.repairs.items()},
     )
     return relinked, len(found)
+
+
+def moved_path(path: Path | str, old: str, new: str) -> str:
+    """With the folder `new` for `old`, if it is below that. Windows ignores case."""
+    text, prefix = str(path), os.path.join(old, "")
+    is_below = os.path.normcase((text + os.sep)[: len(prefix)]) == os.path.normcase(prefix)
+    return os.path.normpath(os.path.join(new, text[len(prefix) :])) if is_below else text
+
+
+def shared_folders(folders: Iterable[str]) -> list[str]:
+    """For each drive, the deepest folder that holds all of those on it."""
+    by_drive = defaultdict(list)
+    for folder in sorted(folders):
+        by_drive[os.path.normcase(os.path.splitdrive(folder)[0])].append(folder)
+    return [os.path.commonpath(on_drive) for on_drive in by_drive.values()]

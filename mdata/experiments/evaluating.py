@@ -11,7 +11,7 @@ import numpy as np
 from mdata.augment.effects import check_effects
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
-from mdata.core.files import write_atomically
+from mdata.core.files import replace_tables
 from mdata.core.objects import NO_OBJECTS, Flags, Objects
 from mdata.core.progress import SILENT, Reporter
 from mdata.curate.keys import key_reader, sort_key
@@ -219,15 +219,13 @@ class RunEvaluator:
         return {name: text for name, text in facts.items() if text}
 
     def _save(self, evaluation: Evaluation, scorer: Scorer, trained: Sequence[Path], lang: str) -> None:
-        losses = {folder.name: read_losses(folder) for folder in trained}
-        write_report(evaluation, scorer, losses, self._facts(), lang)
-        for old in (self.folder / "tables").glob("*.csv"):
-            old.unlink()
-        for name, table in tables(evaluation).items():
-            write_atomically(self.folder / "tables" / f"{name.replace(' ', '-')}.csv", table.csv())
         point = evaluation.operating_point
         score = SavedScore(self.run.labels_digest(self.dataset), point.threshold, point.false_alarm_budget)
         self.run.save_score(self.root, score)
+        losses = {folder.name: read_losses(folder) for folder in trained}
+        write_report(evaluation, scorer, losses, self._facts(), lang)
+        files = {name.replace(" ", "-"): table.csv() for name, table in tables(evaluation).items()}
+        replace_tables(self.folder / "tables", files, self.reporter)
 
 
 def shown_runs(root: Path, name: str | None, dataset: Dataset) -> list[Run]:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mdata.core.files import WORK_FOLDER, write_atomically
+from mdata.core.files import WORK_FOLDER, remove, write_atomically
 from mdata.core.objects import Flags, Indices
 from mdata.store.dataset import NO_STAMP, StoredDataset, hex_ids
 
@@ -79,7 +79,7 @@ class Index:
 
 
 def forget_index(root: Path) -> None:
-    _file(root).unlink(missing_ok=True)
+    remove(_file(root))
 
 
 def _binary(ids: Iterable[str]) -> NDArray[np.bytes_]:

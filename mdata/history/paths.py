@@ -31,6 +31,7 @@ class Paths:
             return folder.replace(os.sep, "/")
 
     def _absolute(self, folder: str) -> str:
+        folder += "/"  # a bare `E:` is the current folder of that drive, and not its top
         here, before = (os.path.normpath(os.path.join(root, folder)) for root in (self.root, self.former_root))
         stayed_behind = folder.startswith("..") and not os.path.isdir(here) and os.path.isdir(before)
         return os.path.join(before if stayed_behind else here, "")

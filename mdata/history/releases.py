@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
-from mdata.core.files import WORK_FOLDER, read_record, write_record
+from mdata.core.files import WORK_FOLDER, read_record, rename, write_record
 from mdata.history.snapshot import Snapshot
 
 CARD = "card.html"
@@ -109,4 +109,4 @@ def storing(root: Path, release: Release, members: dict[str, ReleasedImage]) -> 
     write_record(partial / _IMAGES, _Images(members))
     write_record(partial / _RECORD, release)
     yield partial
-    partial.rename(release.folder(root))
+    rename(partial, release.folder(root))

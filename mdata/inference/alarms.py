@@ -109,8 +109,8 @@ def zone_ring(numbers: Sequence[float]) -> np.ndarray:
 def parse_rules(written: Sequence[str], classes: Sequence[str]) -> dict[str, Rule]:
     """`3/5` is for all classes, and `person=3/5` for one. Where only classes are named, the others raise no alarm."""
     rules: dict[str, Rule] = {}
-    for text in sorted(written, key=lambda text: "=" in text):
-        match = re.fullmatch(r"(?:(.+)=)?(\d{1,5})/(\d{1,5})", text.strip())
+    for text in sorted(written, key=lambda text: "=" in text or "＝" in text):
+        match = re.fullmatch(r"(?:(.+)[=＝])?(\d{1,5})[/／、](\d{1,5})", text.strip())
         if not match or not 1 <= int(match[2]) <= int(match[3]) <= _MAX_WINDOW:
             raise UsageError(f"An --alarm is N/M or CLASS=N/M, for N of the last M frames; {text!r} is not.")
         if match[1] not in (None, *classes):

@@ -10,7 +10,7 @@ from mdata.converters.writing import Export, write_files
 from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
-from mdata.core.files import read_record, write_record
+from mdata.core.files import read_record, remove, write_record
 from mdata.core.sample import Sample
 from mdata.history.repository import Repository
 from mdata.review.labelme_files import file_digest, for_labelme
@@ -80,7 +80,7 @@ class WorkingCopy:
             contents |= {item.image_name: item.sample, f"{item.stem}.json": labelme.encode(item)}
         self.save(Manifest(unfinished=[*stale, *contents]))
         for name in stale:
-            (self.folder / Path(name).name).unlink(missing_ok=True)
+            remove(self.folder / Path(name).name)
         write_files(self.folder, contents, self.repository.reporter)
         written, _ = self.read()
         files = {

@@ -1,8 +1,7 @@
 """Starts or joins FiftyOne's database service, in a way that plain FiftyOne can join too.
 
 A bare mongod would lock plain FiftyOne out of its folder. FiftyOne's own wrapper lets any number of processes share
-one mongod and stops it after the last of them. It needs nothing of FiftyOne but one small module, so it runs here
-under an empty stand-in for the package, which saves seconds.
+one mongod and stops it after the last of them.
 """
 
 import itertools
@@ -21,16 +20,14 @@ import psutil
 from filelock import FileLock
 
 from mdata.core.errors import MdataError
+from mdata.core.files import remove
 from mdata.core.progress import SILENT, Reporter
 from mdata.store.mongod import find_mongod, provide_mongod
 from mdata.store.settings import database_settings, fiftyone_folder
+from mdata.store.start_failure import MONGOD_LOG, WRAPPER_LOG, start_failure
+from mdata.store.wrapper import shut_down
 
 _SERVICE_ARGUMENTS = ["--51-service", "db", "--multi"]
-_STAND_IN = (
-    "import runpy, sys, types; folder = sys.argv.pop(1); "
-    "sys.modules['fiftyone'] = types.ModuleType('fiftyone'); sys.modules['fiftyone'].__path__ = [folder]; "
-    "runpy.run_path(folder + '/service/main.py', run_name='__main__')"
-)
 _PATIENCE_S = 180  # recovery after a power cut can take minutes
 
 _lock = threading.Lock()
@@ -69,20 +66,20 @@ def _join_or_start(folder: Path, reporter: Reporter) -> tuple[psutil.Process, in
         _pause(deadline, folder)
     wrapper = _start(provide_mongod(folder, reporter), folder)
     while wrapper.poll() is None:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             for child in psutil.Process(wrapper.pid).children(recursive=True):
-                if _serves(child.cmdline(), folder) and (port := _listening_port(child)):
+                if _serves(child, folder) and (port := _listening_port(child)):
                     return child, port
         _pause(deadline, folder)
     if _running_mongod(folder):  # plain FiftyOne started one at the same moment
         return _join_or_start(folder, reporter)
-    raise MdataError(f"mongod would not start on {folder}. Is that disk full? Its reasons are in {folder / 'log'}.")
+    raise MdataError(start_failure(folder))
 
 
 def start_wrapped(arguments: list[str], folder: Path, output: IO[bytes]) -> subprocess.Popen[bytes]:
     """FiftyOne's wrapper around a command. It ends the command once its own input closes, as when we are killed."""
     return subprocess.Popen(
-        [sys.executable, "-P", "-c", _STAND_IN, str(fiftyone_folder()), *arguments],
+        [sys.executable, "-P", "-m", "mdata.store.wrapper", str(fiftyone_folder()), *arguments],
         stdin=subprocess.PIPE,
         stdout=output,
         stderr=output,
@@ -92,11 +89,11 @@ def start_wrapped(arguments: list[str], folder: Path, output: IO[bytes]) -> subp
 
 
 def _start(mongod: Path, folder: Path) -> subprocess.Popen[bytes]:
-    log = folder / "log" / "mongo.log"
-    log.unlink(missing_ok=True)  # mongod would keep a dated copy from every start
+    log = folder / MONGOD_LOG
+    remove(log)  # mongod would keep a dated copy from every start
     command = [str(mongod), "--dbpath", str(folder), "--logpath", str(log), "--port", "0"]
     command += [] if os.name == "nt" else ["--nounixsocket"]
-    with (folder / "log" / "service.log").open("wb") as output:
+    with (folder / WRAPPER_LOG).open("wb") as output:
         wrapper = start_wrapped([*_SERVICE_ARGUMENTS, *command], folder, output)
     _started.append(wrapper)
     return wrapper
@@ -109,7 +106,7 @@ def _join(mongod: psutil.Process) -> bool:
         command = mongod.cmdline()
         orphaned = ("--port", "0") in itertools.pairwise(command)  # else the user runs it by hand
         if orphaned and not any(connection.raddr for connection in mongod.net_connections("tcp")):
-            mongod.terminate()  # its wrapper was killed, and nothing else would ever stop it
+            shut_down(mongod)  # its wrapper was killed, and nothing else would ever stop it
             return False
         return True
     with socket.create_connection(("127.0.0.1", _listening_port(wrapper) or 0), timeout=5) as connection:
@@ -119,11 +116,14 @@ def _join(mongod: psutil.Process) -> bool:
 
 def _running_mongod(folder: Path) -> psutil.Process | None:
     """FiftyOne joins any service of the user; we take only the one on our folder."""
-    processes = psutil.process_iter(["cmdline"])
-    return next((process for process in processes if _serves(process.info["cmdline"] or [], folder)), None)
+    return next((process for process in psutil.process_iter() if _serves(process, folder)), None)
 
 
-def _serves(command: list[str], folder: Path) -> bool:
+def _serves(process: psutil.Process, folder: Path) -> bool:
+    try:
+        command = process.cmdline()
+    except (psutil.Error, OSError):  # Windows has many errors for a process that is protected, starting or ending
+        return False
     if "--dbpath" not in command[:-1] or not os.path.basename(command[0]).startswith("mongod"):
         return False
     return os.path.realpath(command[command.index("--dbpath") + 1]) == os.path.realpath(folder)

@@ -14,6 +14,7 @@ import torch
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError
+from mdata.core.files import remove
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.history.snapshot import Snapshot
@@ -88,7 +89,7 @@ def train_split(job: Job, reporter: Reporter) -> int:
     record = ModelRecord(asdict(job.config), job.search_steps + len(training.losses), seconds_per_image)
     save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
     save_predictions(job.folder, predicted)
-    checkpoint.unlink(missing_ok=True)
+    remove(checkpoint)
     return record.steps
 
 

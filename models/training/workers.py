@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 import torch
 
+from mdata.core.devices import chosen_device, using_device
 from mdata.core.errors import MdataError
 from mdata.core.parallel import core_count
 from mdata.core.progress import SILENT, Reporter
-from mdata.models.device import best_device
+from mdata.models.device import best_device, unused_card
 from mdata.models.training.jobs import Job, free_memory
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ class _RayWorkers(Workers):
         super().__init__(reporter)
         self.ray = ray
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        self.gpus = int(sum(node.get("GPU", 0) for node in nodes))
+        self.gpus = int(sum(node.get("GPU", 0) for node in nodes)) if chosen_device() != "cpu" else 0
         self.cores = [int(node["CPU"]) for node in nodes if node.get("CPU")] or [1]
 
     def __str__(self) -> str:
@@ -55,7 +56,8 @@ class _RayWorkers(Workers):
         threads = max(1, min(*self.cores, sum(self.cores) // max(self.gpus, self.at_once(len(jobs)))))
         options = {"num_cpus": threads, "num_gpus": min(self.gpus, 1), "max_retries": _RETRIES}
         remote = self.ray.remote(**options)(_on_worker)
-        pending = {remote.remote(work, job, threads): position for position, job in enumerate(jobs)}
+        device = chosen_device()
+        pending = {remote.remote(work, job, threads, device): position for position, job in enumerate(jobs)}
         for _ in self.reporter.track(jobs, "Jobs on the cluster"):
             (ended,), _rest = self.ray.wait(list(pending))
             try:
@@ -67,14 +69,19 @@ class _RayWorkers(Workers):
             yield pending.pop(ended), result
 
 
-def _on_worker(work: Callable[[Job, Reporter], T], job: Job, threads: int) -> T:
+def _on_worker(work: Callable[[Job, Reporter], T], job: Job, threads: int, device: str) -> T:
     torch.set_num_threads(threads)
-    return work(job, SILENT)
+    with using_device(device):
+        return work(job, SILENT)
 
 
 @contextmanager
 def open_workers(address: str | None, reporter: Reporter) -> Iterator[Workers]:
     """`address` is that of a Ray cluster, or `LOCAL` for a new one on loopback, or None for no cluster."""
+    if address in (None, LOCAL):
+        best_device()  # one that was asked for and does not work stops the command before a run is begun
+        if why := unused_card():
+            reporter.say(why)
     if address is None:
         try:
             yield Workers(reporter)

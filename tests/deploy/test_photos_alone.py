@@ -44,3 +44,11 @@ def test_a_muck_pile_is_outlined_and_can_be_corrected_and_measured_again(samples
     photo.save()
     edited = project.measure_rocks(marker_diameter_mm=200, lang="en")
     assert edited.rocks == first.rocks - 2 and "drafted by SAM" in edited.report.read_text(encoding="utf-8")
+
+
+def test_a_project_with_no_labels_has_nothing_to_measure(project, photos):
+    project.import_("images", photos)
+    with pytest.raises(mdata.MdataError, match="No image is labelled"):
+        project.measure_rocks(mm_per_pixel=1)
+    with pytest.raises(mdata.MdataError, match="No image is labelled"):
+        project.measure_clearance("tamper", "conveyor")

@@ -165,7 +165,7 @@ def test_a_search_resumes_keeps_to_its_split_and_hands_on_its_settings(imported)
 
 
 def test_the_commands_take_each_option_by_its_name_and_a_search_only_those_that_it_can_use(imported):
-    parameters = inspect.signature(training.train).parameters.keys() - {"context", "as_json"}
+    parameters = inspect.signature(training.train).parameters.keys() - {"context", "as_json", "device"}
     assert parameters == {field.name for field in dataclasses.fields(TrainOptions)}
     options = TrainOptions(fold=0, augment=["dust", "mist"], weights="first", settings={"drops": [0.5]})
     assert options.as_typed == "--augment dust,mist --weights first --set drops=[0.5]"
