@@ -71,6 +71,27 @@ def mdata_ap(root, results):
     return lambda: means(ap_table(match(Overlaps.of(*inputs, "box"))))[0, 0]
 
 
+def mdata_edits(root, count):
+    """Moves one label of a random image through FiftyOne, and records that as a state, `count` times."""
+    import random
+
+    from mdata.app.sdk import import_fiftyone
+
+    project, rng = _project(root), random.Random(0)
+    dataset = import_fiftyone().load_dataset(project.dataset_name)
+    ids = dataset.values("id")
+
+    def work():
+        for _ in range(int(count)):
+            sample = dataset[rng.choice(ids)]
+            label = sample.ground_truth.polylines[0]
+            label.points = [[(x + 0.001, y) for x, y in ring] for ring in label.points]
+            sample.save()
+            project.record()
+
+    return work
+
+
 def mdata_method(project, call):
     """In a process that has used mdata before: the store is running, though the method's own imports are not done."""
     import mdata
