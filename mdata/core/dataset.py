@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mdata.core.collector import collector_paused
 from mdata.core.folding import Folding
+from mdata.core.ledger import Ledger
 from mdata.core.objects import IGNORE_LABEL
 from mdata.core.overlay import Overlay
 from mdata.core.sample import Sample
@@ -15,19 +16,6 @@ from mdata.core.splitting import Splitting
 from mdata.core.table import NO_IMAGES, Table
 
 ClassChanges = Mapping[str, str | None]  # a name -> its new name, or None to drop it
-
-
-class LedgerLine(NamedTuple):
-    """What an import last found at one path."""
-
-    sample_id: str
-    label_file: str  # "" if there was none
-    encoding: str
-    file_digest: str  # of the labels as the file had them
-    stored_digest: str  # of the labels as they were stored, by class ids
-    content: str  # of the image
-    splits: tuple[str, ...]  # that the files put it in
-    earlier_contents: tuple[str, ...] = ()  # the same scene, as before it was saved again or retouched
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +34,7 @@ class Dataset:
     # Ids of look-alikes in different families, where a chain of them had to be cut. While one of a pair is scored,
     # the other is kept from training.
     neighbours: tuple[tuple[str, str], ...] = ()
-    ledger: Overlay[LedgerLine] = field(default_factory=Overlay)  # by the path where the image was found
+    ledger: Ledger = field(default_factory=Ledger)
     sources: tuple[Path, ...] = ()  # the folders and files that were imported
     repairs: Mapping[Path, Mapping[str, int]] = field(default_factory=dict)  # by source: how often import made each
     last_image_number: int = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 V = TypeVar("V")
 
@@ -12,8 +12,8 @@ class Overlay(Mapping[str, V], Generic[V]):
     base: Mapping[str, V] = field(default_factory=dict)  # may load its values only when they are asked for
     changes: Mapping[str, V | None] = field(default_factory=dict)  # None removes the key
 
-    def changed(self, changes: Mapping[str, V | None]) -> "Overlay[V]":
-        return Overlay(self.base, {**self.changes, **changes})
+    def changed(self, changes: Mapping[str, V | None]) -> Self:
+        return type(self)(self.base, {**self.changes, **changes})
 
     def __getitem__(self, key: str) -> V:
         if key not in self.changes:

@@ -32,7 +32,7 @@ def sort_key(value: Any) -> tuple[Any, ...]:
 
 def key_reader(dataset: Dataset, key: str) -> Callable[[Sample], Any]:
     # The ledger knows where an image came from even if its pixels had to be put in the work folder.
-    found_at = {line.sample_id: path for path, line in dataset.ledger.items()}
+    found_at = {line.sample_id: path for path, line in dataset.ledger.items()} if key == "folder" else {}
     built_in: dict[str, Callable[[Sample], Any]] = {
         "folder": lambda sample: os.path.dirname(found_at.get(sample.id, sample.path)),
         "name": lambda sample: sample.file_name,

@@ -23,7 +23,9 @@ def would_leak(seen: Set[str], dataset: Dataset, split: Split) -> bool:
     barred = set(split.test_ids) if split.allows_leaks else kin(dataset, split.test_ids)
     samples = [dataset.by_id[id_] for id_ in barred if id_ in dataset.by_id]
     known_as = set(map(_content, samples))
-    known_as.update(*(line.earlier_contents for line in dataset.ledger.values() if line.sample_id in barred))
+    known_as.update(
+        *(line.earlier_contents for line in dataset.ledger.where("sample_id", barred.__contains__).values())
+    )
     if any(len(id_) == FILE_ID_DIGITS for id_ in seen):
         known_as.update(format1_file_id(sample.path) for sample in samples)
     return not seen.isdisjoint(known_as)

@@ -61,8 +61,8 @@ def change_classes(dataset: Dataset, changes: ClassChanges) -> Dataset:
     digests = dict(zip(table.ids(touched), table.texts("labels_digest", touched), strict=True))
     lines = {
         key: line._replace(stored_digest=changed[line.sample_id].labels_digest(classes))
-        for key, line in (dataset.ledger.items() if ended else ())
-        if line.sample_id in changed and line.stored_digest == digests[line.sample_id]
+        for key, line in (dataset.ledger.where("sample_id", changed.__contains__).items() if ended else ())
+        if line.stored_digest == digests[line.sample_id]
     }
     remembered = {**changes, **{old: new and changes.get(new, new) for old, new in dataset.class_changes.items()}}
     return replace(

@@ -12,7 +12,8 @@ from mdata.converters.formats import FORMATS, read
 from mdata.converters.reading import Entry, Problem, Reading, ReadOptions
 from mdata.converters.writing import exported_classes
 from mdata.core.counts import Counts, totals
-from mdata.core.dataset import ClassChanges, Dataset, LedgerLine
+from mdata.core.dataset import ClassChanges, Dataset
+from mdata.core.ledger import LedgerLine
 from mdata.core.sample import Sample, is_intact
 from mdata.editing.matching import Match, match_images
 from mdata.editing.merging import ImageMerge, Merged, MergeRules, Prefer, first_line
@@ -95,12 +96,12 @@ class _Import:
         self._lines: dict[str, Merged] = {}  # by path
         self._vacated: list[str] = []  # paths
         self._keys = {str(entry.key) for entry in reading.entries}
-        self._known_ids = {line.sample_id for line in dataset.ledger.values()}
+        self._known_ids = dataset.ledger.sample_ids()
 
     def merged(self) -> Dataset:
         # A file is only ever read in the encoding that it came in: another could garble it without an error.
-        lines = self.dataset.ledger.values()
-        other_encoding = {line.label_file for line in lines if line.encoding != self.rules.encoding} - {""}
+        lines = self.dataset.ledger.where("encoding", self.rules.encoding.__ne__)
+        other_encoding = {line.label_file for line in lines.values()} - {""}
         self.problems = [problem for problem in self.reading.problems if str(problem.file) not in other_encoding]
         entries = _with_distinct_clips(self.reading.entries, self.dataset)
         for entry, match in zip(entries, match_images(entries, self.dataset), strict=True):

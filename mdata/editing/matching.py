@@ -65,9 +65,8 @@ def match_images(entries: Sequence[Entry], dataset: Dataset) -> list[Match | Non
 
 
 def _with_contents(dataset: Dataset, contents: set[str]) -> list[Match]:
-    seen = [
-        Match(line.sample_id, key, line.content) for key, line in dataset.ledger.items() if line.content in contents
-    ]
+    lines = dataset.ledger.where("content", contents.__contains__)
+    seen = [Match(line.sample_id, key, line.content) for key, line in lines.items()]
     table, in_ledger = dataset.table, {(match.sample_id, match.content) for match in seen}
     rows = table.is_original & table.among("content", contents)
     others = (pair for pair in zip(table.ids(rows), table.texts("content", rows), strict=True) if pair not in in_ledger)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mdata.converters.reading import Entry, Problem
-from mdata.core.dataset import LedgerLine
+from mdata.core.ledger import LedgerLine
 from mdata.core.objects import SOURCE_KEYS, split_outlines
 from mdata.core.sample import SPLITS, Sample
 from mdata.history.settling import is_other_picture

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from mdata.core.dataset import Dataset, LedgerLine
+from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
+from mdata.core.ledger import LedgerLine
 from mdata.core.sample import is_intact
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies

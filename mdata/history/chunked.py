@@ -3,18 +3,25 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import bson
 import msgspec
 
-from mdata.core.collector import collector_paused
-from mdata.core.dataset import LedgerLine
+from mdata.core.ledger import Column, LedgerLine, StoredLines
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
 from mdata.core.table import Table
 from mdata.history.chunks import Chunks
-from mdata.history.encoding import decode_ledger, decode_sample, encode_ledger, encode_sample, split_documents
+from mdata.history.encoding import (
+    LedgerRow,
+    decode_ledger,
+    decode_sample,
+    encode_ledger,
+    encode_sample,
+    split_documents,
+)
 from mdata.history.paths import Paths
 
 SAMPLES_PER_CHUNK = 256
@@ -123,38 +130,41 @@ class ChunkedSamples(Mapping[str, Sample]):
         return self._read[stretch]
 
 
-class ChunkedLedger(Mapping[str, LedgerLine]):
+class ChunkedLedger(StoredLines):
     """A line stays in the chunk where it began, and new lines go to the last."""
 
     def __init__(self, names: Sequence[str], read: Callable[[str], bytes], paths: Paths) -> None:
         self.names, self._read, self.paths = names, read, paths
 
     @cached_property
-    def _parts(self) -> list[dict[str, LedgerLine]]:
-        with collector_paused():
-            return [decode_ledger(self._read(name), self.paths) for name in self.names]
+    def _parts(self) -> list[dict[str, LedgerRow]]:
+        absolute = self.paths.absolute
+        return [{absolute(row.key): row for row in decode_ledger(self._read(name))} for name in self.names]
 
     @cached_property
-    def _lines(self) -> dict[str, LedgerLine]:
-        lines: dict[str, LedgerLine] = {}
+    def _rows(self) -> dict[str, LedgerRow]:
+        rows: dict[str, LedgerRow] = {}
         for part in self._parts:
-            lines |= part
-        return lines
+            rows |= part
+        return rows
+
+    def column(self, name: Column) -> list[str]:
+        return list(map(attrgetter(name), self._rows.values()))
 
     def __getitem__(self, key: str) -> LedgerLine:
-        return self._lines[key]
+        return self._rows[key].line(self.paths)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._lines)
+        return iter(self._rows)
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self._rows)
 
     def changed(self, changes: Mapping[str, LedgerLine | None], chunks: Chunks, paths: Paths) -> "ChunkedLedger":
         if not changes:
             return self
         parts: list[tuple[str | None, list[str]]] = list(zip(self.names, map(list, self._parts), strict=True))
-        for key in (key for key in changes if key not in self._lines):
+        for key in (key for key in changes if key not in self._rows):
             if not parts or len(parts[-1][1]) >= LINES_PER_CHUNK:
                 parts.append((None, []))
             parts[-1][1].append(key)
@@ -162,6 +172,6 @@ class ChunkedLedger(Mapping[str, LedgerLine]):
         for name, keys in parts:
             if name and changes.keys().isdisjoint(keys):
                 names.append(name)
-            elif lines := [(key, line) for key in keys if (line := changes.get(key, self._lines.get(key)))]:
+            elif lines := [(key, line) for key in keys if (line := changes[key] if key in changes else self[key])]:
                 names.append(chunks.put(encode_ledger(lines, paths), like=name))
         return ChunkedLedger(names, chunks.get, paths)

@@ -9,16 +9,35 @@ from typing import Any
 import bson
 import msgspec
 
-from mdata.core.dataset import Dataset, LedgerLine
+from mdata.core.dataset import Dataset
 from mdata.core.encoding import decode_objects, encode_objects
 from mdata.core.folding import Folding
+from mdata.core.ledger import LedgerLine
 from mdata.core.objects import from_steps, to_steps
 from mdata.core.sample import Lineage, Mark, Sample
 from mdata.core.splitting import Splitting
 from mdata.history.paths import Paths
 
-_Row = tuple[str, str, str, str, str, str, str, tuple[str, ...], tuple[str, ...]]  # a path, then a `LedgerLine`
-_decode_rows = msgspec.msgpack.Decoder(list[_Row]).decode
+
+class LedgerRow(msgspec.Struct, array_like=True, gc=False):
+    """A path, then a `LedgerLine`; both paths are from the project's folder."""
+
+    key: str
+    sample_id: str
+    label_file: str
+    encoding: str
+    file_digest: str
+    stored_digest: str
+    content: str
+    splits: tuple[str, ...]
+    earlier_contents: tuple[str, ...]
+
+    def line(self, paths: Paths) -> LedgerLine:
+        _, sample_id, label_file, *rest = msgspec.structs.astuple(self)
+        return LedgerLine(sample_id, paths.absolute(label_file), *rest)
+
+
+decode_ledger = msgspec.msgpack.Decoder(list[LedgerRow]).decode
 
 
 def encode_state(dataset: Dataset, paths: Paths) -> dict[str, Any]:
@@ -61,11 +80,6 @@ def decode_state(state: Mapping[str, Any], paths: Paths) -> Dataset:
 def encode_ledger(lines: Iterable[tuple[str, LedgerLine]], paths: Paths) -> bytes:
     rows = [(paths.relative(key), line.sample_id, paths.relative(line.label_file), *line[2:]) for key, line in lines]
     return msgspec.msgpack.encode(rows)
-
-
-def decode_ledger(data: bytes, paths: Paths) -> dict[str, LedgerLine]:
-    absolute, make = paths.absolute, LedgerLine._make
-    return {absolute(row[0]): make((row[1], absolute(row[2]), *row[3:])) for row in _decode_rows(data)}
 
 
 def encode_sample(sample: Sample, paths: Paths, classes: Mapping[str, int]) -> bytes:

@@ -14,10 +14,10 @@ from typing import Any
 import bson
 from bson.errors import BSONError
 
-from mdata.core.dataset import Dataset, LedgerLine
+from mdata.core.dataset import Dataset
 from mdata.core.ids import stable_id
 from mdata.core.images import ImageError, read_header
-from mdata.core.overlay import Overlay
+from mdata.core.ledger import Ledger, LedgerLine
 from mdata.core.sample import Sample
 from mdata.history.chunks import damaged
 from mdata.history.encoding import decode_sample, decode_state
@@ -52,7 +52,7 @@ def read_format1(file: Path, root: Path) -> tuple[Dataset, Path]:
     ledger = {
         then.absolute(key): _line(dataset, files, id_, then.absolute(file), *rest) for key, id_, file, *rest in rows
     }
-    return replace(dataset, ledger=Overlay(changes=ledger)), made_at
+    return replace(dataset, ledger=Ledger(changes=ledger)), made_at
 
 
 def format1_file_id(path: Path) -> str:

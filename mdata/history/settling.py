@@ -58,8 +58,7 @@ class Settling:
             dataset = replace(dataset, splitting=replace(dataset.splitting, test_ids=test_ids))
         ledger = {
             key: line._replace(sample_id=successors[line.sample_id].id)
-            for key, line in dataset.ledger.items()
-            if line.sample_id in successors
+            for key, line in dataset.ledger.where("sample_id", successors.__contains__).items()
         }
         copies = [self.before.by_id[id_] for id_ in self._copies_of(list(successors))]
         planned = [

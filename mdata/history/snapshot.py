@@ -12,6 +12,7 @@ import bson
 
 from mdata.core.dataset import Dataset
 from mdata.core.files import write_atomically
+from mdata.core.ledger import Ledger
 from mdata.core.overlay import Overlay
 from mdata.core.sample import Sample
 from mdata.history.chunked import Block, ChunkedLedger, ChunkedSamples
@@ -72,7 +73,7 @@ def without_samples(snapshot_id: str, read: Callable[[str], bytes], root: Path) 
     """A snapshot's state and ledger, from `chunks_besides_samples` that were kept elsewhere."""
     manifest, paths = bson.decode(read(snapshot_id)), Paths(root, root)
     ledger = dict(ChunkedLedger(manifest["ledger"], read, paths))
-    return replace(decode_state(manifest, paths), ledger=Overlay(changes=ledger))
+    return replace(decode_state(manifest, paths), ledger=Ledger(changes=ledger))
 
 
 def differing_ids(first: Dataset, second: Dataset) -> list[str]:
@@ -110,7 +111,7 @@ def _save(
 
 
 def _assembled(state: Dataset, samples: ChunkedSamples, ledger: ChunkedLedger) -> Dataset:
-    return replace(state, by_id=Overlay(samples), ledger=Overlay(ledger), base_table=lambda: samples.table)
+    return replace(state, by_id=Overlay(samples), ledger=Ledger(ledger), base_table=lambda: samples.table)
 
 
 def _every_sample(dataset: Dataset) -> dict[str, Sample | None]:

@@ -35,7 +35,8 @@ def make(root):
     )
     write_image(photos / "new.jpg", scene(20)[0])
     project.import_("labelme", photos), project.rename_class("marker", "ball")
-    project.augment(["dust", "rotate"]), project.kfold(2)
+    project.augment(["dust", "rotate"]), project.exclude("11.jpg")
+    project.tag("test", "10.jpg"), project.split(keep=True), project.kfold(2), project.release("v1")
     project.train(steps=90, fold=project.dataset().samples[1].fold, name="outlines")
     project.dismiss([project.suspects().suspects[0].id]), project.prelabel()
     project.tune(model="yolov3", final=True, steps=1, trials=1), project.annotate(out=root / "lent")
@@ -43,13 +44,17 @@ def make(root):
         "stats": {key: getattr(project.stats(), key) for key in ("images", "objects", "ignored", "classes", "drafts")}
     }
     expected |= {"ap": project.evaluate().mask.ap, "states": len(project.history())}
+    with tempfile.TemporaryDirectory() as out:
+        checksums = project.export("yolo", out, release="v1").folder / "SHA256SUMS"
+        expected["releases"] = {"v1": checksums.read_text(encoding="utf-8")}
     write_text(root / "expected.json", json.dumps(expected))
 
     database = connect(SILENT)
     record = database.datasets.find_one({"name": project.dataset_name})
     owner = database.mdata_owners.find_one({"_id": record["_id"]}) | {"host": ""}
     samples = list(database[record["sample_collection_name"]].find())
-    (root / "store.bson").write_bytes(bson.encode({"dataset": record, "owner": owner, "samples": samples}))
+    store = {"dataset": record, "owner": owner, "samples": samples, "chunks": list(database.mdata_chunks.find())}
+    (root / "store.bson").write_bytes(bson.encode(store))
     for file in root.rglob("*.safetensors"):  # too large to keep, so the test fills their shapes with zeros
         with safe_open(file, "pt") as weights:
             shapes = {name: weights.get_slice(name).get_shape() for name in weights.offset_keys()}
@@ -63,7 +68,8 @@ if __name__ == "__main__":
         make(root)
     with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_LZMA) as packed:
         for file in sorted(root.rglob("*")):
-            if file.is_file() and file.suffix not in (".safetensors", ".onnx", ".html", ".lock"):
+            is_made_again = file.suffix in (".onnx", ".lock") or file.name == "report.html"
+            if file.is_file() and file.suffix != ".safetensors" and not is_made_again:
                 packed.write(file, file.relative_to(root))
     Path(__file__).with_name(f"{sys.argv[1]}.zip").write_bytes(archive.getvalue())
     shutil.rmtree(root)
