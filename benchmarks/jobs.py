@@ -111,6 +111,66 @@ def mdata_method(project, call):
     return work
 
 
+def mdata_add_run(root):
+    """It finds every label, and in each tenth image of a large project a rock more, which becomes a suspect."""
+    import mdata
+
+    project = mdata.Project(root)
+    dataset, results = project.dataset(), []
+    for sample in dataset.samples:
+        rings = [(shape.label, shape.outline[0].ravel().tolist()) for shape in sample.objects]
+        if sample.number % 10 == 0 or sample.number < 10:
+            rings.append(("rock", [1, 1, 7, 1, 7, 7, 1, 7]))
+        image = {"image_id": sample.number, "file_name": sample.name, "score": 0.9}
+        results += [image | {"category_id": dataset.classes[label], "segmentation": [ring]} for label, ring in rings]
+    Path(root, "results.json").write_text(json.dumps(results), encoding="utf-8")
+    project.evaluate(predictions=Path(root, "results.json"), name="run")
+    return lambda: None
+
+
+def _wait_until_idle():
+    """Until the work behind the open App has ended."""
+    used_s = -1
+    while time.process_time() - used_s > 0.02:
+        used_s = time.process_time()
+        time.sleep(3)
+
+
+def mdata_app_complete(root):
+    import mdata
+
+    def work():
+        with mdata.Project(root).app():
+            _wait_until_idle()
+            return time.process_time()
+
+    return work
+
+
+def mdata_accept_click(root):
+    """The median time from the button's request to its answer."""
+    from statistics import median
+    from urllib.request import urlopen
+
+    import mdata
+
+    project = mdata.Project(root)
+    operation = {"operator_uri": "@mdata/review/accept", "dataset_name": project.dataset_name}
+
+    def click_s(address, suspect):
+        body, started = json.dumps(operation | {"params": {"ids": [suspect.id]}}), time.perf_counter()
+        with urlopen(f"{address}/operators/execute", body.encode()) as response:
+            assert json.load(response)["result"]["done"]
+        return time.perf_counter() - started
+
+    def work():
+        with project.app() as address:
+            _wait_until_idle()
+            return median(click_s(address, suspect) for suspect in project.suspects().suspects[:7])
+
+    return work
+
+
 if __name__ == "__main__":
     timed = (vars(peer_jobs) | vars(peer_masks) | globals())[sys.argv[1]](*sys.argv[2:])
     started = time.perf_counter()

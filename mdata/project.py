@@ -382,9 +382,12 @@ class Project:
         SAM outlines every rock of an unlabelled image as `label`, and the boxes of labelled ones. `limit` keeps the
         most informative images; `threshold` and `side` are as for `predict`.
         """
+        from mdata.app.views import save_drafts_view
         from mdata.review.drafting import prelabel
 
-        return prelabel(self._repository, self._choice(images, tags, classes, view), **options)
+        drafted = prelabel(self._repository, self._choice(images, tags, classes, view), **options)
+        save_drafts_view(self._repository)
+        return drafted
 
     def annotate(self, selection: str | None = None, *, out: str | Path | None = None, **choice: Any) -> RoundTrip:
         """Open the chosen originals in labelme, on a working copy, and merge it when that closes.

@@ -24,7 +24,7 @@ from mdata.core.errors import MdataError
 from mdata.core.progress import SILENT
 from mdata.store.connection import Document, connect
 from mdata.store.dataset import StoredDataset
-from mdata.store.schema import SCORING_PREFIX, derived_fields, now
+from mdata.store.schema import DRAFTS, SCORING_PREFIX, TRUTH, derived_fields, now
 
 _STAMP = "last_modified_at"
 _CHANGED = "Not saved: this image was changed elsewhere while it was open. Please make your last edit again."
@@ -130,6 +130,8 @@ def _editable_document(stored: StoredDataset, request: Request, fields: set[str]
     document = _read(stored, ObjectId(request.path_params["sample_id"]))
     if derived := fields.intersection(derived_fields(stored.record()["sample_fields"])):
         raise MdataError(f"Not saved: mdata works out `{min(derived)}` itself, and would write over your edit.")
+    if DRAFTS in fields and document.get(DRAFTS) is None:  # they would make a complete image unlabelled
+        raise MdataError(f"Not saved: this image has no drafts to correct. Draw your shape in `{TRUTH}`.")
     if source_id := document.get("augmented_from"):
         source = stored.samples.find_one({"_id": ObjectId(source_id)}, {"original_path": True}) or {}
         original = source.get("original_path", "another image")

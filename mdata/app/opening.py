@@ -1,5 +1,6 @@
 """Opens the App on a project. In a large one, the slow work goes on behind the open App."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,8 +15,8 @@ from mdata.app.views import save_app_views
 from mdata.core.progress import SILENT
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies
-from mdata.store.derived import write_derived
-from mdata.store.schema import BRIGHTENED, TRUTH
+from mdata.store.derived import write_pictures
+from mdata.store.schema import TRUTH
 
 if TYPE_CHECKING:
     from mdata.app.brightening import Brightener
@@ -29,10 +30,7 @@ def open_app(repository: Repository, run: str | None = None, *, port: int | None
     repository.require_project()
     with starting_server(port) as server:  # first, as it takes the longest
         contents = _Contents(repository, run)
-        repository.record()
-        with repository.store() as stored:
-            is_large = stored.samples.estimated_document_count() > LARGE_IMAGES
-        if not is_large:
+        if len(repository.read().table) <= LARGE_IMAGES:
             contents.prepare()
         contents.arrange()
         with repository.store() as stored:
@@ -69,9 +67,12 @@ class _Contents:
 
         def store_pictures(files: dict[str, str]) -> None:
             with self.repository.store() as stored:
-                write_derived(stored, dataset, {}, {BRIGHTENED: files})
+                write_pictures(stored, dataset, files)
 
-        remake_missing_copies(dataset, self.repository.reporter)
+        with self.repository.store() as stored:
+            copies = list(stored.samples.find({"augmented_from": {"$ne": None}}, ["filepath"]))
+        if not all(os.path.exists(copy["filepath"]) for copy in copies):  # which is known without their labels
+            remake_missing_copies(dataset, self.repository.reporter)
         self.shown_run = prepare_runs(self.repository, self.requested_run, self._stopped.is_set)
         self._brightener = Brightener(dataset, self.repository.work / "cache" / "brightened", store_pictures)
         self._brightener.take_turn(self._stopped.is_set)

@@ -1,4 +1,4 @@
-"""The plugin's operators: Accept, Dismiss and Done.
+"""The plugin's operators: Accept, Dismiss, Done, Exclude and Include.
 
 In an open image, only the browser knows what is visible, so `scripts/image_buttons.js` sends the ids. In the grid they
 act on a selection, once the user has confirmed a list of what will be done.
@@ -12,9 +12,13 @@ from fiftyone import operators
 from fiftyone.operators import types
 
 from mdata.core.errors import MdataError
+from mdata.core.sample import EXCLUDED
+from mdata.core.words import many
 from mdata.project import Project
 from mdata.store.dataset import project_folder
 from mdata.store.schema import DRAFTS, SUSPECTS, TRUTH
+
+_UNDECIDED = SUSPECTS, DRAFTS
 
 
 class _Selection(NamedTuple):
@@ -35,6 +39,10 @@ class _Decision(operators.Operator):
 
     def selection(self, ctx: Any) -> _Selection:
         raise NotImplementedError
+
+    def apply(self, project: Project, ids: list[str]) -> str:
+        """Returns what to tell the user."""
+        return str(getattr(project, self.method)(ids))
 
     def resolve_placement(self, ctx: Any) -> Any:
         if not ctx.dataset or not project_folder(ctx.dataset.name):
@@ -58,11 +66,11 @@ class _Decision(operators.Operator):
             ctx.ops.notify(self.when_empty, variant="warning")
             return {"done": False}
         try:
-            decided = getattr(Project(folder), self.method)(ids)
+            outcome = self.apply(Project(folder), ids)
         except MdataError as error:
             ctx.ops.notify(str(error), variant="error")
             return {"done": False}
-        ctx.ops.notify(str(decided), variant="success")
+        ctx.ops.notify(outcome, variant="success")
         if not in_open_image:
             ctx.ops.clear_selected_labels()
             ctx.ops.clear_selected_samples()
@@ -74,13 +82,16 @@ class _Decision(operators.Operator):
 class _ShapeDecision(_Decision):
     when_empty = "Select suspects or drafts, or images that show some."
 
+    def resolve_placement(self, ctx: Any) -> Any:
+        return super().resolve_placement(ctx) if ctx.dataset and any(map(ctx.view.has_field, _UNDECIDED)) else None
+
     def selection(self, ctx: Any) -> _Selection:
         """The selected shapes, or else those of the selected images, as far as the view and the sidebar show them."""
         chosen_ids = {label["label_id"] for label in ctx.selected_labels or ()}
         image_ids = {label["sample_id"] for label in ctx.selected_labels or ()} or _selected_images(ctx)
         images = ctx.view.select(image_ids)
         ids, counts = [], Counter[tuple[str, str]]()
-        for field in (SUSPECTS, DRAFTS):
+        for field in _UNDECIDED:
             if field not in (ctx.active_fields or ()) or not images.has_field(field):
                 continue
             paths = [images._get_label_field_path(field, attribute)[1] for attribute in ("id", "label")]
@@ -123,6 +134,32 @@ class Finish(_Decision):
         return super().execute(ctx) | {"next_id": next_id}
 
 
+class _Exclusion(_Decision):
+    excludes: bool
+
+    def resolve_placement(self, ctx: Any) -> Any:
+        return super().resolve_placement(ctx) if ctx.selected and self.selection(ctx).ids else None
+
+    def selection(self, ctx: Any) -> _Selection:
+        """The selected images that are not so already."""
+        ids = ctx.dataset.select(_selected_images(ctx)).match_tags(EXCLUDED, bool=not self.excludes).values("id")
+        return _Selection(ids, [f"Images to {self.method}: {len(ids)}. Their copies follow them."] if ids else [])
+
+    def apply(self, project: Project, ids: list[str]) -> str:
+        tagged = getattr(project, self.method)(images=ids)
+        return f"{self.button}d {many(tagged.changed, 'image')}."
+
+
+class Exclude(_Exclusion):
+    method, button, title, icon = "exclude", "Exclude", "Keep images out of training, scores and exports", "block"
+    excludes, when_empty = True, "Select images that are not excluded yet."
+
+
+class Include(_Exclusion):
+    method, button, title, icon = "include", "Include", "Use excluded images again", "undo"
+    excludes, when_empty = False, "Select excluded images."
+
+
 def _selected_images(ctx: Any) -> list[str]:
     """None while an image is open, which hides the grid's selection."""
     return [] if ctx.current_sample else list(ctx.selected or ())
@@ -144,5 +181,5 @@ def register(plugin: Any) -> None:
 
         guard_edits()
         guard_views()
-    for operator in (Accept, Dismiss, Finish):
+    for operator in (Accept, Dismiss, Finish, Exclude, Include):
         plugin.register(operator)

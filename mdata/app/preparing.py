@@ -7,6 +7,7 @@ from mdata.app.review_views import opening_view, predictions_field
 from mdata.core.collector import collector_paused
 from mdata.core.files import file_key, write_atomically
 from mdata.core.ids import stable_id
+from mdata.history.log import History
 from mdata.history.repository import Repository
 from mdata.runs import list_runs, scored_run
 from mdata.store.derived import derived_label_fields, mark_truth
@@ -24,6 +25,8 @@ def stored_run(repository: Repository, name: str | None) -> str | None:
 
 def prepare_runs(repository: Repository, name: str | None, is_stopped: Callable[[], bool]) -> str | None:
     """Does nothing if all is as the last call left it. Returns the run to show."""
+    if not list_runs(repository.root):
+        return None
     memo = repository.work / "cache" / "app-prepared.txt"
     inputs = _inputs_key(repository, name)
     earlier_key, _, shown = (memo.read_text(encoding="utf-8") if memo.exists() else "").partition(" ")
@@ -53,7 +56,7 @@ def _store_runs(repository: Repository, name: str | None, is_stopped: Callable[[
 
     refresh_suspects(repository, runs[0], dataset, object_results[runs[0].name].scorer)
     with repository.store() as stored:
-        mark_truth(stored, dataset, [object_results[run.name].truth() for run in runs])
+        mark_truth(stored, [object_results[run.name].truth() for run in runs])
         views = {run.name: opening_view(stored, run.name) for run in runs}
     for run in runs:
         if not is_stopped():
@@ -62,13 +65,12 @@ def _store_runs(repository: Repository, name: str | None, is_stopped: Callable[[
 
 
 def _inputs_key(repository: Repository, name: str | None) -> str:
-    with repository.change("") as change:
-        pass
     with repository.store() as stored:
+        snapshot_id = History(repository.root).latest
         # Labels that are edited and then restored give the same snapshot, but have lost the marks of their score.
         latest_edit = stored.samples.find_one({}, {"last_modified_at": True}, sort=[("last_modified_at", -1)])
     run_files = [file for run in list_runs(repository.root) for file in run.folder(repository.root).glob("*.json")]
-    return stable_id(version("mdata"), name, change.snapshot.id, str(latest_edit), sorted(map(file_key, run_files)))
+    return stable_id(version("mdata"), name, snapshot_id, str(latest_edit), sorted(map(file_key, run_files)))
 
 
 def _outputs_key(repository: Repository) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mdata.app.stages import Stage, exclude_fields, exists, filter_labels, match, sort_by
-from mdata.core.sample import DRAFT_PRIORITY
+from mdata.core.sample import DRAFT_PRIORITY, EXCLUDED
 from mdata.runs import field_suffix
 from mdata.scoring.outcomes import FALSE_ALARMS, UNSURE, WRONG_CLASS
 from mdata.store.dataset import StoredDataset
@@ -13,6 +13,7 @@ from mdata.store.schema import BRIGHTENED, DRAFTS, SCORING_PREFIX, SUSPECTS, SUS
 
 REVIEW = "review: "
 PLAIN_ENDING = "-plain.jpg"  # of a picture in the field `brightened` that only stands in for a TIFF
+_INCLUDED = match({"tags": {"$ne": EXCLUDED}})
 
 
 class View(NamedTuple):
@@ -32,12 +33,13 @@ def labels_only(stored: StoredDataset, *, but: str | None = None) -> Stage:
 
 
 def opening_view(stored: StoredDataset, run: str | None) -> list[Stage]:
-    """A run's held-out images with its confident predictions, or else all images with the originals first."""
+    """A run's held-out images with its confident predictions, the worst first; or else all, originals first."""
     if run is None:
         return [labels_only(stored, but=DRAFTS), sort_by([["augmented_from", 1], ["image_id", 1]])]
-    field = predictions_field(run)
+    field, key = predictions_field(run), SCORING_PREFIX + field_suffix(run)
+    worst_first = sort_by({"$add": [f"${key}_fp", f"${key}_fn"]}, reverse=True)
     confident = filter_labels(field, {"$ne": ["$$this.outcome", UNSURE]}, only_matches=False)
-    return [exists(field), confident, labels_only(stored, but=field)]
+    return [exists(field), _INCLUDED, confident, worst_first, labels_only(stored, but=field)]
 
 
 def run_views(stored: StoredDataset, run: str) -> Iterator[View]:
@@ -48,7 +50,7 @@ def run_views(stored: StoredDataset, run: str) -> Iterator[View]:
     yield View(
         REVIEW + "missed objects",
         "Labels that no prediction found",
-        [missed, sort_by(f"{key}_fn", reverse=True), labels_only(stored)],
+        [missed, _INCLUDED, sort_by(f"{key}_fn", reverse=True), labels_only(stored)],
     )
 
     false_alarms = filter_labels(field, {"$in": ["$$this.outcome", list(FALSE_ALARMS)]})
@@ -56,7 +58,7 @@ def run_views(stored: StoredDataset, run: str) -> Iterator[View]:
     yield View(
         REVIEW + "false alarms",
         "Predictions that hit no label",
-        [false_alarms, no_labels, sort_by(f"{key}_fp", reverse=True), with_predictions],
+        [false_alarms, _INCLUDED, no_labels, sort_by(f"{key}_fp", reverse=True), with_predictions],
     )
 
     wrong_class = filter_labels(field, {"$eq": ["$$this.outcome", WRONG_CLASS]})
@@ -64,13 +66,18 @@ def run_views(stored: StoredDataset, run: str) -> Iterator[View]:
     yield View(
         REVIEW + "wrong class",
         "Predictions in the right place, and the labels that they lie on",
-        [wrong_class, filter_labels(TRUTH, is_confused, only_matches=False), with_predictions],
+        [wrong_class, _INCLUDED, filter_labels(TRUTH, is_confused, only_matches=False), with_predictions],
     )
 
     yield View(
         REVIEW + "suspect labels",
         "Select some, then accept or dismiss them",
-        [match({SUSPICION: {"$gt": 0}}), sort_by(SUSPICION, reverse=True), labels_only(stored, but=SUSPECTS)],
+        [
+            _INCLUDED,
+            match({SUSPICION: {"$gt": 0}}),
+            sort_by(SUSPICION, reverse=True),
+            labels_only(stored, but=SUSPECTS),
+        ],
     )
 
 
@@ -78,21 +85,26 @@ def drafts_view(stored: StoredDataset) -> View:
     return View(
         REVIEW + "drafts",
         "Model-labelled, the most informative first. Correct an image, then press Done",
-        [exists(DRAFTS), sort_by(DRAFT_PRIORITY, reverse=True), labels_only(stored, but=DRAFTS)],
+        [exists(DRAFTS), _INCLUDED, sort_by(DRAFT_PRIORITY, reverse=True), labels_only(stored, but=DRAFTS)],
     )
 
 
 def project_views(stored: StoredDataset, *, dark_pending: bool = False) -> Iterator[View]:
-    """Those that need no run and have images. `dark_pending` says that dark images may yet be found."""
+    """Those that need no run. `dark_pending` says that dark images may yet be found."""
     without_overlays, originals = labels_only(stored), exists("augmented_from", False)
     is_dark = {BRIGHTENED: {"$type": "string", "$not": {"$regex": f"{PLAIN_ENDING}$"}}}
 
     if stored.samples.find_one({DRAFTS: {"$ne": None}}, {"_id": True}):
         yield drafts_view(stored)
+    yield View(  # also while it is empty, as the App's own button fills it
+        REVIEW + "excluded images",
+        "They never train, score or export. Select some, then press Include",
+        [match({"tags": EXCLUDED}), without_overlays],
+    )
     if stored.samples.find_one({"augmented_from": {"$ne": None}}, {"_id": True}):
         source_id = {"$ifNull": ["$augmented_from", {"$toString": "$_id"}]}
         source_first = {"$concat": [source_id, {"$ifNull": ["$augmented_from", ""]}]}
-        yield View(REVIEW + "sources beside their copies", "", [sort_by(source_first), without_overlays])
+        yield View(REVIEW + "sources beside their copies", "", [exists(TRUTH), sort_by(source_first), without_overlays])
     if dark_pending or stored.samples.find_one(is_dark, {"_id": True}):
         is_picture_of_tiff = {"$regexMatch": {"input": f"${BRIGHTENED}", "regex": f"{PLAIN_ENDING}$"}}
         yield View(
@@ -101,6 +113,5 @@ def project_views(stored: StoredDataset, *, dark_pending: bool = False) -> Itera
             [exists(BRIGHTENED), match({"$expr": {"$not": is_picture_of_tiff}}), without_overlays],
         )
     for fold in sorted(fold for fold in stored.samples.distinct("fold") if isinstance(fold, int)):
-        yield View(
-            f"{REVIEW}fold {fold}", "Its held-out originals", [originals, match({"fold": fold}), without_overlays]
-        )
+        held_out = [originals, _INCLUDED, match({"fold": fold}), without_overlays]
+        yield View(f"{REVIEW}fold {fold}", "Its held-out originals", held_out)

@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 from typing import IO
 
+from filelock import FileLock
+from platformdirs import user_cache_path
+
 from mdata.app.sdk import prepare_environment
 from mdata.app.stages import Stage
 from mdata.core.errors import MdataError
@@ -62,16 +65,26 @@ class Server:
 
 @contextmanager
 def starting_server(requested_port: int | None) -> Iterator[Server]:
-    port = _free_port(requested_port)
-    prepare_environment()
-    command = ["--51-service", "server", sys.executable, "-P", "-m", "mdata.app.server_process", ADDRESS, str(port)]
-    with tempfile.TemporaryFile() as output, start_wrapped(command, fiftyone_folder() / "server", output) as wrapper:
-        yield Server(port, wrapper, output)
+    with _reserved_port(requested_port) as port, tempfile.TemporaryFile() as output:
+        prepare_environment()
+        program = [sys.executable, "-P", "-m", "mdata.app.server_process", ADDRESS, str(port)]
+        with start_wrapped(["--51-service", "server", *program], fiftyone_folder() / "server", output) as wrapper:
+            yield Server(port, wrapper, output)
 
 
-def _free_port(requested: int | None) -> int:
-    """On a busy port FiftyOne would take over the App that is there, which may be another project's."""
+@contextmanager
+def _reserved_port(requested: int | None) -> Iterator[int]:
+    """On a busy port FiftyOne would take over the App that is there, which may be another project's.
+
+    A server takes seconds to open its port, so a lock keeps an App that starts meanwhile away from it.
+    """
     for port in [requested] if requested else range(_USUAL_PORT, _USUAL_PORT + 100):
-        with suppress(OSError), socket.create_server((ADDRESS, port)):
-            return port
+        try:
+            socket.create_server((ADDRESS, port)).close()
+            held = FileLock(user_cache_path("mdata", appauthor=False) / f"port-{port}.lock").acquire(blocking=False)
+        except OSError:
+            continue
+        with held:
+            yield port
+        return
     raise MdataError(f"Port {requested or _USUAL_PORT} is in use. Choose another with --port.")

@@ -30,8 +30,9 @@ def save_audit_views(repository: Repository, findings: Sequence[Finding]) -> Non
         _replace_group(stored, _AUDIT, views)
 
 
-def save_drafts_view(stored: StoredDataset) -> None:
-    _save(stored, drafts_view(stored))
+def save_drafts_view(repository: Repository) -> None:
+    with repository.store() as stored:
+        _save(stored, drafts_view(stored))
 
 
 def save_project_views(stored: StoredDataset) -> None:

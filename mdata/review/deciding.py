@@ -86,9 +86,13 @@ def list_suspects(repository: Repository, run: str | None) -> Suspects:
 
 def refresh_suspects(repository: Repository, run: Run, dataset: Dataset, scorer: "Scorer") -> dict[str, Suspect]:
     """Finds them anew and shows them. Returns those that are open, by id."""
-    suspects = find_suspects(scorer)
-    (saved := SuspectList.of(run.name, dataset, suspects)).save(repository)
-    shown = undecided(dict(zip(saved.ids, suspects, strict=True)), dataset)
+    suspects = {suspect.id: suspect for suspect in find_suspects(scorer)}
+    earlier = SuspectList.load(repository)
+    gone = earlier.with_ids(set(earlier.ids) - suspects.keys(), dataset) if earlier.run == run.name else {}
+    never_decided = undecided(gone, dataset)
+    mended = [suspect for id_, suspect in gone.items() if id_ not in never_decided]  # `restore` opens them again
+    SuspectList.of(run.name, dataset, [*suspects.values(), *mended]).save(repository)
+    shown = undecided(suspects, dataset)
     show_suspects(repository, dataset, shown)
     return shown
 

@@ -19,9 +19,8 @@ from mdata.core.sample import DECISIONS, Sample
 from mdata.history.repository import Repository
 from mdata.review.drafts import SAME_PLACE
 from mdata.review.suspects import Suspect
-from mdata.store.derived import write_derived
+from mdata.store.derived import update_derived, write_derived
 from mdata.store.schema import SUSPECTS, SUSPICION
-from mdata.store.suspects import replace_suspects
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def show_suspects(
         if only is None:
             write_derived(stored, dataset, {SUSPECTS: labels}, {SUSPICION: highest})
         else:
-            replace_suspects(stored, dataset, only, labels)
+            update_derived(stored, dataset, only, {SUSPECTS: labels}, {SUSPICION: highest})
 
 
 def show_again(repository: Repository, dataset: Dataset, sample_ids: Collection[str]) -> None:

@@ -3,20 +3,32 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from browsing import Visitor
+from browsing import PATIENCE_S, Visitor
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--no-first-run"]
+OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+# With no GPU, painting the editor's shapes sixty times a second takes half of a test's time. They react all the same.
+UNPAINTED = """
+for (const name of ["clear", "drawArrays", "drawElements", "blitFramebuffer"]) {
+  WebGL2RenderingContext.prototype[name] = () => {};
+}
+"""
 
 
-@pytest.fixture
-def visitor():
+@pytest.fixture(scope="module")
+def browser():
     if not CHROMIUM:
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        page = browser.new_page(viewport={"width": 1200, "height": 640})
-        page.route(lambda url: not url.startswith(("http://127.0.0.1", "blob:", "data:")), lambda route: route.abort())
-        page.set_default_timeout(90_000), expect.set_options(timeout=90_000)
-        yield Visitor(page)
-        browser.close()
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*QUIET, OFFLINE])
+
+
+@pytest.fixture
+def visitor(browser):
+    """On a first visit."""
+    page = browser.new_page(viewport={"width": 1200, "height": 640})
+    page.add_init_script(UNPAINTED)
+    page.set_default_timeout(1000 * PATIENCE_S), expect.set_options(timeout=1000 * PATIENCE_S)
+    yield Visitor(page)
+    page.close()

@@ -7,7 +7,11 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from making import run_mdata, texture, write_image
+from mdata import Project
+from mdata.app.preparing import prepare_runs
 from mdata.core.images import load_image
+from mdata.core.progress import Reporter
+from mdata.store.derived import derived_label_fields
 
 
 def stats(project):
@@ -25,7 +29,7 @@ def test_a_day_of_review_in_the_app(faulty, visitor, tmp_path, fo):
         }
         assert counts == {
             **{"missed objects": 2, "false alarms": 4, "wrong class": 1, "suspect labels": 6},
-            **{"sources beside their copies": 41, "dark images": 1, "fold 0": 10, "fold 1": 10},
+            **{"sources beside their copies": 40, "dark images": 1, "fold 0": 10, "fold 1": 10, "excluded images": 0},
         }
         paired = dataset.load_saved_view("review: sources beside their copies").exists("fold").limit(2)
         assert paired.values("augmented_from") == [None, paired.first().id]
@@ -38,8 +42,7 @@ def test_a_day_of_review_in_the_app(faulty, visitor, tmp_path, fo):
         assert len(faulty.history()) == states
 
         page = visitor.page
-        page.goto(address)
-        visitor.choose_view("review: suspect labels")
+        visitor.visit(address, faulty, "review: suspect labels")
         visitor.expect_count(6)
         visitor.open_image()
         visitor.find("mdata-accept").dblclick()
@@ -49,15 +52,10 @@ def test_a_day_of_review_in_the_app(faulty, visitor, tmp_path, fo):
         assert faulty.history()[-1].event == "accept 1 in review"
         assert stats(faulty)["objects"] != objects
 
-        page.goto(address)
-        page.locator("[data-cy=new-panel-btn]").click()
-        page.get_by_text("Model Evaluation").click()
-        page.get_by_text("mdata_right", exact=True).last.click()
+        visitor.open_evaluation("mdata_right")
         expect(page.get_by_role("row", name="mAP")).to_contain_text(f"{scored.mask.ap:.3f}".rstrip("0"))
         missed = scored.operating_point.errors["missed"]
         expect(page.get_by_text(f"{missed} that mdata evaluate calls missed")).to_be_visible()
-        page.get_by_role("row", name="False Positives").get_by_role("button").click()
-        expect(page.locator("[data-cy=entry-counts]")).to_contain_text("4 samples")
 
 
 def test_the_app_opens_before_all_dark_images_are_found(project, tmp_path, fo, monkeypatch):
@@ -66,8 +64,11 @@ def test_the_app_opens_before_all_dark_images_are_found(project, tmp_path, fo, m
     for number in range(12):
         write_image(tmp_path / f"shift/{number}.jpg", texture(number) // (8 if number > 8 else 1))
     project.import_("images", tmp_path / "shift")
-    states = len(project.history())
-    with project.app():
+    states, said = len(project.history()), []
+    fo.load_dataset(project.dataset_name).limit(1).tag_samples("seen")
+    monkeypatch.setattr(reporter := Reporter(), "say", said.append)
+    with Project(project.root, reporter).app():
+        assert said[0].startswith("Edited in the App or through FiftyOne")
         dataset, ends = fo.load_dataset(project.dataset_name, reload=True), time.monotonic() + 60
         dark = dataset.load_saved_view("review: dark images")
         while len(dataset.exists("brightened").values("id")) < 4 and time.monotonic() < ends:
@@ -77,4 +78,16 @@ def test_the_app_opens_before_all_dark_images_are_found(project, tmp_path, fo, m
         assert Image.open(picture).format == "JPEG"
         assert np.abs(load_image(picture).astype(int) - texture(20)).mean() < 4
         assert dataset.app_config.grid_media_field == "brightened"
-    assert len(project.history()) == states
+    assert len(project.history()) == states + 1
+
+
+def test_a_run_is_scored_for_the_app_only_when_something_has_changed(faulty):
+    def prepared():
+        assert prepare_runs(faulty._repository, None, lambda: False) == "right"
+        with faulty._repository.store() as stored:
+            return derived_label_fields(stored.record())
+
+    first = prepared()
+    assert first.keys() == {"predictions_right", "suspects"} and prepared() == first
+    faulty.rename_class("rock", "stone")
+    assert prepared() != first

@@ -86,6 +86,7 @@ def test_a_renamed_class_does_not_come_back_through_a_suspect_or_a_draft(faulty,
     missing = next(own for own in faulty.suspects().suspects if own.kind == "missing")
     faulty.import_("images", write_image(tmp_path / "new/a.jpg", scene(60)[0]))
     faulty.prelabel(run=trained.export_onnx(tmp_path / "model.onnx").file)
+    assert faulty.annotate("review: drafts", out=tmp_path / "lent").lent == 1
     faulty.rename_class("rock", "stone")
     rocks = faulty.stats().classes["stone"]
     decided = faulty.accept([missing.id, faulty.dataset().samples[-1].id])
@@ -98,5 +99,6 @@ def test_a_double_click_is_one_click_and_a_restore_shows_the_suspect_again(fault
     dataset = fo.load_dataset(faulty.dataset_name, reload=True)
     assert [faulty.accept([suspect.id]).suspects for _ in range(2)] == [1, 0]
     assert dataset.count("suspects.polylines") == len(dataset.exists("suspicion")) == 5
+    assert len(faulty.suspects().suspects) == 5  # found anew, for the mended labels
     faulty.restore()
     assert suspect.id in dataset.values("suspects.polylines.id", unwind=True)

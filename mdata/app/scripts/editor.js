@@ -15,19 +15,27 @@ style.textContent = `
   }`;
 document.head.append(style);
 
-/** Plugins are not given the editor's scene, so it is looked up in the state of the React components at the canvas. */
-function findScene(canvas) {
+/** Plugins are not given the editor's objects, so they are looked up in the state of the React components at it. */
+function findInEditor(canvas, isWanted) {
   const container = canvas.parentElement;
   const fiberKey = Object.keys(container).find((key) => key.startsWith("__reactFiber"));
   const fibers = [container[fiberKey]];
   for (const fiber of fibers) {
     for (let hook = fiber.memoizedState; hook; hook = hook.next) {
-      const scene = [hook.memoizedState].flat(2).find((value) => value?.getInteractionManager && !value.isDestroyed);
-      if (scene) return scene;
+      const found = [hook.memoizedState].flat(2).find(isWanted);
+      if (found) return found;
     }
     for (let child = fiber.child; child; child = child.sibling) fibers.push(child);
   }
   return null;
+}
+
+/** FiftyOne puts a new shape in the field that was last edited. What a person draws is a label, and no draft. */
+function drawLabelsOnly(canvas) {
+  const lastUsed = findInEditor(canvas, (value) => value?.recordField);
+  for (const type of ["Polyline", "Detection"]) {
+    if (lastUsed?.fieldFor(type) === "drafts") lastUsed.recordField(type, "ground_truth");
+  }
 }
 
 const isOutline = (shape) => shape?.getOverlayType?.() === "PolylineOverlay" && OUTLINE_FIELDS.includes(shape.field);
@@ -76,7 +84,8 @@ function onPress(event) {
   if (event.target.closest?.(DRAWING_TOOL)) hasAskedToDraw = true;
   const canvas = event.target;
   if (canvas.id !== CANVAS || event.button !== 0 || event.shiftKey || !document.querySelector(IN_PROJECT)) return;
-  const scene = findScene(canvas);
+  drawLabelsOnly(canvas);
+  const scene = findInEditor(canvas, (value) => value?.getInteractionManager && !value.isDestroyed);
   if (!scene) return;
   const manager = scene.getInteractionManager();
   const worldPoint = (mouseEvent) => scene.screenToWorld(manager.getCanvasPoint(mouseEvent));
