@@ -7,6 +7,8 @@ import msgspec
 
 from mdata.core.objects import NO_ATTRIBUTES, SOURCE_KEYS
 
+MODEL_LABELLED_FLAG = "model-labelled"  # of a labelme file that `predict` or `measure` wrote
+
 _decoded = msgspec.json.Decoder(dict).decode
 
 
@@ -21,3 +23,10 @@ def kept(format_name: str, attributes: Mapping[str, Any]) -> Any:
         return _decoded(text).get(format_name) if (text := attributes.get(SOURCE_KEYS)) else None
     except msgspec.DecodeError:  # the App lets users type in any attribute
         return None
+
+
+def labelme_flags(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Those of the labelme file that an image came from."""
+    keys = kept("labelme", fields)
+    flags = keys.get("flags") if isinstance(keys, dict) else None
+    return flags if isinstance(flags, dict) else {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from mdata.converters.folder import Folder
 from mdata.converters.formats import FORMATS
 from mdata.converters.reading import Problem, Reading, ReadOptions
-from mdata.converters.source_keys import keep, kept
+from mdata.converters.source_keys import MODEL_LABELLED_FLAG, keep, labelme_flags
 from mdata.converters.writing import Export, save
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import ImageError, load_image, read_header
@@ -25,8 +25,7 @@ _BY_SAM = "outlined by SAM"  # a flag of the labelme file, which stays through c
 
 def is_by_sam(photo: Sample) -> bool:
     """Whether every rock that can be resolved was meant to be outlined, so that the rest is fines."""
-    flags = (kept("labelme", photo.fields) or {}).get("flags")
-    return isinstance(flags, dict) and bool(flags.get(_BY_SAM))
+    return bool(labelme_flags(photo.fields).get(_BY_SAM))
 
 
 def photos_to_size(
@@ -89,7 +88,7 @@ def _outlined_by_sam(
 
     sam = Sam(reporter)
     rock, marker = classes
-    fields = keep("labelme", {"flags": {"model-labelled": True, _BY_SAM: True}})
+    fields = keep("labelme", {"flags": {MODEL_LABELLED_FLAG: True, _BY_SAM: True}})
     reporter.say(f"Photos for SAM to outline: {len(names):,}. Each takes some seconds.")
     for file in reporter.track(names, "Outlining"):
         try:

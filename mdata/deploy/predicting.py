@@ -14,7 +14,7 @@ import numpy as np
 
 from mdata.converters.formats import FORMATS
 from mdata.converters.reading import Problem
-from mdata.converters.source_keys import keep
+from mdata.converters.source_keys import MODEL_LABELLED_FLAG, keep
 from mdata.converters.writing import Export, save
 from mdata.core.drawing import class_colour, drawn
 from mdata.core.errors import UsageError
@@ -165,7 +165,7 @@ class PredictionWriter:
         return drawn(pixels, objects, scale, colours, [f"{shape.label} {shape.score:.2f}" for shape in objects])
 
     def _write_labels(self, format_name: str, photos: list[Sample]) -> None:
-        flagged = keep("labelme", {"flags": {"model-labelled": True}})
+        flagged = keep("labelme", {"flags": {MODEL_LABELLED_FLAG: True}})
         samples = [(replace(sample, number=number, fields=flagged), None) for number, sample in enumerate(photos, 1)]
         classes = {name: number for number, name in enumerate(dict.fromkeys(self.card.classes), 1)}
         write = FORMATS[format_name].write

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from mdata.converters.source_keys import MODEL_LABELLED_FLAG, labelme_flags
 from mdata.core.counts import Part, describe
 from mdata.core.dataset import Dataset
-from mdata.core.objects import MODEL_LABELLED
+from mdata.core.objects import MODEL_LABELLED, NO_OBJECTS
 from mdata.core.sample import Sample
 from mdata.curate.sides import Sides
 from mdata.history.releases import Release
@@ -16,6 +17,7 @@ from mdata.pages.page import write_page
 from mdata.pages.table import Cell, Table
 
 _SIZES_SHOWN = 3
+_UNNAMED_MODEL = "mdata"  # the files of `predict` and `measure` name none
 
 
 def write_card(file: Path, release: Release, dataset: Dataset, sides: Sides, project: str, lang: str) -> None:
@@ -130,9 +132,13 @@ def _augmentation_table(samples: Sequence[Sample]) -> Table:
 
 
 def _model_labelled(originals: Sequence[Sample]) -> Counter[str]:
-    """Objects, by the model that drew them."""
-    attributes = (values for sample in originals if sample.objects for values in sample.objects.attributes)
-    return Counter(str(values[MODEL_LABELLED]) for values in attributes if values.get(MODEL_LABELLED))
+    """Objects, by the model that drew them. A file that a model wrote does not say which of them were corrected."""
+    models = Counter[str]()
+    for sample in originals:
+        of_file = _UNNAMED_MODEL if labelme_flags(sample.fields).get(MODEL_LABELLED_FLAG) else None
+        drawn_by = (values.get(MODEL_LABELLED, of_file) for values in (sample.objects or NO_OBJECTS).attributes)
+        models.update(str(model) for model in drawn_by if model)
+    return models
 
 
 def _changes_table(dataset: Dataset, originals: Sequence[Sample]) -> Table:

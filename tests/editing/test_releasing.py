@@ -78,10 +78,13 @@ def test_neither_a_release_nor_its_export_is_ever_replaced(released, tmp_path):
 
 
 def test_the_card_tells_how_the_release_was_made(released, tmp_path):
+    write_labelme(tmp_path / "drawn/a.json", [shape()], flags={"model-labelled": True})
+    released.import_("labelme", tmp_path / "drawn")
     released.rename_class("rock", "<b>石</b>")
     english = released.release("en", lang="en").card.read_text(encoding="utf-8")
-    for fact in ("Images: 14, of which 5 are augmented", "20% val and 20% test", "shapes clipped to the image", "dust"):
+    for fact in ("Images: 15, of which 5 are augmented", "20% val and 20% test", "shapes clipped to the image", "dust"):
         assert fact in english
+    assert "1 of the 29 objects on originals (3.4%) are model-labelled" in english
     assert "&lt;b&gt;石" in english and str(tmp_path) not in english
     assert "测试集" in released.release("zh", lang="zh").card.read_text(encoding="utf-8")
 
