@@ -19,8 +19,8 @@ from mdata.curate.matches import Matches
 
 _CHUNK, _BLOCK = 1 << 16, 8
 _SORTINGS, _SORTINGS_OF_MANY = 32, 20
-_MANY_CODES = 5_000_000
-_PART = 3_000_000  # codes that are sorted at once, roughly
+_MANY_CODES = 8_000_000
+_PART = 2_000_000  # codes that are sorted at once, roughly
 _MAX_SORTERS = 4  # threads, each with a part in memory
 _KEY_BITS = 40  # the first of a word. In a descriptor they lie near the keypoint, where scale and angle matter least
 _MAX_DESCRIPTOR_BITS, _MAX_LAYOUT_BITS = 12, 40  # that may differ
@@ -118,7 +118,9 @@ def _similar_codes(codes: Descriptors, owners: _Owners, max_bits: int, *, skip_c
             first, second = rows[places], rows[places + 1]
             packed = np.minimum(first, second) << 32 | np.maximum(first, second)
             parts.append(packed[owners.places(first) != owners.places(second)])
-        return np.sort(np.concatenate(parts))
+        found = np.concatenate(parts)
+        found.sort()
+        return found
 
     count = _SORTINGS_OF_MANY if len(codes) > _MANY_CODES else _SORTINGS
     return list(map_threads(side_by_side, range(count), min(core_count(), _MAX_SORTERS)))
@@ -139,16 +141,17 @@ def _sorted_rows(words: Descriptors, rng: np.random.Generator) -> Iterator[Indic
     tables = (by_byte[:, 1, :, None] | by_byte[:, 0, None, :]).reshape(3, -1)
     # Many words are sorted in parts, one for each value of the key's highest bits, to save memory.
     part_bits = [1 << bit for bit in bits[32 - (len(words) // _PART).bit_length() :].tolist()]
+    keyed = np.empty((len(words), 2), "<u4")  # the row, and above it the key. Only what a part fills takes memory
     for values in product(*((0, bit) for bit in part_bits)):
-        keyed = bytearray()
+        filled = 0
         for start in range(0, len(words), _CHUNK):
             chunk = words[start : start + _CHUNK]
             rows = np.flatnonzero(chunk & np.uint64(sum(part_bits)) == np.uint64(sum(values)))
             byte_pairs = chunk.take(rows).view("<u2").reshape(-1, 4).T
-            part = np.empty((len(rows), 2), "<u4")  # the row, and above it the key
+            part = keyed[filled : filled + len(rows)]
             part[:, 0], part[:, 1] = start + rows, sum(map(np.take, tables, byte_pairs))
-            keyed += part.tobytes()
-        ordered = np.frombuffer(keyed, "<u8")
+            filled += len(rows)
+        ordered = keyed[:filled].view("<u8")[:, 0]
         ordered.sort()
         for start in range(0, len(ordered), _CHUNK):
             yield (ordered[start : start + _CHUNK + 1] & _LOW_HALF).astype(np.int64)
