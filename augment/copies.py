@@ -1,7 +1,7 @@
 """Stored copies: planned from seeds, so that each can be made again and never needs to be made twice."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from mdata.augment.effects import EFFECTS, apply_effects, random_stream
 from mdata.augment.geometry import Placement
 from mdata.augment.recipe import Range, Recipe
 from mdata.augment.visibility import hidden
+from mdata.augment.warp import Size, Warp
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.files import check_format
@@ -23,8 +24,10 @@ from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
 from mdata.core.sample import Lineage, Sample, checked_pixels, is_intact
 
+Planner = Callable[[Sample, int], Sample]  # from an original and a number to its planned copy of that number
+
 TAG = "augmented"
-_FORMAT = 1  # of a copy's parameters
+_FORMAT, _PIPELINE_FORMAT = 1, 2  # of a copy's parameters
 _SPARE_BYTES = 200 << 20  # for the database and the snapshots
 
 
@@ -44,9 +47,31 @@ def plan_copy(source: Sample, recipe: Recipe, seed: int, index: int, folder: Pat
         "geometry": {"turn_deg": placement.turn_deg, "mirror": placement.mirror, "flip": placement.flip},
         "plan": {"recipe": {name: list(ends) for name, ends in recipe.items()}, "seed": seed, "index": index},
     }
+    return _planned(source, id_, placement.size, parameters, folder)
+
+
+def plan_pipeline_copy(source: Sample, pipeline: str, seed: int, index: int, folder: Path) -> Sample:
+    """The same for a pipeline, as `read_pipeline` gives it. The copy keeps all of it, and never needs its file."""
+    from mdata.augment.pipeline import plan_pipeline  # albumentations takes seconds to import
+
+    id_ = stable_id(source.id, source.width, source.height, pipeline, seed, index)
+    copy_seed = int(id_[:13], 16)
+    plan = plan_pipeline(pipeline, source, copy_seed)
+    parameters = {
+        "format": _PIPELINE_FORMAT,
+        "seed": copy_seed,
+        "severities": {},
+        "geometry": {"turn_deg": 0.0, "mirror": False, "flip": False},
+        "plan": {"seed": seed, "index": index},
+        "pipeline": plan,
+    }
+    return _planned(source, id_, Warp.from_json(plan["warp"]).size, parameters, folder)
+
+
+def _planned(source: Sample, id_: str, size: Size, parameters: Mapping[str, Any], folder: Path) -> Sample:
     name = f"{source.name.rpartition('.')[0]}_aug{id_[:8]}.jpg"
     path = folder / f"{id_[:2]}/{id_}-{source.content[:8]}.jpg"
-    return Sample(path, name, *placement.size, tags=(TAG,), id=id_, lineage=Lineage(source.id, parameters))
+    return Sample(path, name, *size, tags=(TAG,), id=id_, lineage=Lineage(source.id, parameters))
 
 
 def _draw_severity(effect: str, ends: Range, seed: int) -> float:
@@ -55,9 +80,15 @@ def _draw_severity(effect: str, ends: Range, seed: int) -> float:
     return round(severity, 4)
 
 
-def plan_again(copy: Sample, source: Sample, folder: Path) -> Sample:
+def plan_again(copy: Sample, source: Sample, folder: Path) -> Sample | None:
     """What `augment` would have planned in the place of `copy`, had it been given `source`."""
     parameters = _parameters(copy)
+    if pipeline := parameters.get("pipeline"):
+        try:
+            planned = plan_pipeline_copy(source, pipeline["text"], folder=folder, **parameters["plan"])
+        except MdataError:  # such as a crop that is larger than the new picture
+            return None
+        return replace(planned, tags=copy.tags)
     same_severities = {name: (severity, severity) for name, severity in parameters["severities"].items()}
     plan = parameters.get("plan") or {"recipe": same_severities, "seed": parameters["seed"], "index": 0}
     recipe = {name: (low, high) for name, (low, high) in plan["recipe"].items()}
@@ -67,8 +98,13 @@ def plan_again(copy: Sample, source: Sample, folder: Path) -> Sample:
 def render(copy: Sample, source: Sample, pixels: Pixels) -> tuple[Sample, Pixels]:
     """The copy with its labels, and its pixels, from the source's pixels."""
     parameters = _parameters(copy)
-    clean = _placement(copy, source).pixels(pixels)
-    degraded = apply_effects(clean, parameters["severities"], parameters["seed"])
+    if pipeline := parameters.get("pipeline"):
+        from mdata.augment.pipeline import run_pipeline
+
+        clean, degraded = run_pipeline(pipeline, source, parameters["seed"], pixels)
+    else:
+        clean = _placement(copy, source).pixels(pixels)
+        degraded = apply_effects(clean, parameters["severities"], parameters["seed"])
     return _labelled(copy, source, clean, degraded), degraded
 
 
@@ -99,6 +135,9 @@ def remake(copies: Sequence[Sample], dataset: Dataset, reporter: Reporter) -> No
 
 def relabel(copy: Sample, source: Sample) -> Sample:
     """The copy with labels that follow the source's present ones."""
+    if source.objects and "pipeline" in _parameters(copy):
+        with suppress(MdataError):
+            return render(copy, source, checked_pixels(source))[0]
     if source.objects and not EFFECTS.keys().isdisjoint(_parameters(copy)["severities"]):
         with suppress(ImageError):  # labels must follow even while images are away; nothing is then judged hidden
             clean = _placement(copy, source).pixels(checked_pixels(source))
@@ -133,7 +172,7 @@ def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporte
 
 def _parameters(copy: Sample) -> Mapping[str, Any]:
     assert copy.lineage is not None
-    check_format(copy.lineage.parameters.get("format"), _FORMAT, f"The copy {copy.name}")
+    check_format(copy.lineage.parameters.get("format"), _PIPELINE_FORMAT, f"The copy {copy.name}")
     return copy.lineage.parameters
 
 
@@ -143,7 +182,8 @@ def _placement(copy: Sample, source: Sample) -> Placement:
 
 def _labelled(copy: Sample, source: Sample, clean: Pixels | None, degraded: Pixels | None) -> Sample:
     """`clean` and `degraded` are the copy's pixels before and after the effects, where they are to be compared."""
-    placement = _placement(copy, source)
+    pipeline = _parameters(copy).get("pipeline")
+    placement = Warp.from_json(pipeline["warp"]) if pipeline else _placement(copy, source)
     objects = source.objects and placement.objects(source.objects)
     if objects and clean is not None and degraded is not None:
         is_comparable = degraded is not clean and degraded.shape == clean.shape

@@ -14,7 +14,7 @@ from mdata.core.objects import Floats, Objects, split_outlines
 from mdata.core.sample import Mark
 
 MAX_BOX_GROWTH = 0.1  # how much larger in area a turn may make a box that has no outline to be taken from
-_MIN_IN_FRAME = 0.25  # an object that a turn leaves less of is an ignore region
+MIN_IN_FRAME = 0.25  # an object that a turn leaves less of is an ignore region
 _QUARTER_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
@@ -86,7 +86,7 @@ class Placement:
                 shapes.append(shape._replace(box_xyxy=clipped[row], outline=outline, ignore=ignore, id=""))
                 rows.append(row)
         placed = Objects.of(shapes)
-        return placed.ignoring(areas_px2(placed) < _MIN_IN_FRAME * areas_px2(objects)[rows])
+        return placed.ignoring(areas_px2(placed) < MIN_IN_FRAME * areas_px2(objects)[rows])
 
 
 def _tight_turn_deg(boxes_xyxy: Floats) -> float:

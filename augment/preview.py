@@ -8,20 +8,21 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mdata.augment.catalog import EFFECTS, GEOMETRY
-from mdata.augment.copies import plan_copy, render
+from mdata.augment.copies import Planner, plan_copy, render
 from mdata.augment.recipe import Recipe
 from mdata.core.drawing import GREY, class_colour, drawn
 from mdata.core.geometry import moved
 from mdata.core.images import Pixels, load_image
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.parallel import map_threads
-from mdata.core.sample import Sample
+from mdata.core.sample import Sample, checked_pixels
 
 SEVERITIES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 _CELL_PX = 360
 _WORKED_PX = 4 * _CELL_PX  # effects scale with the picture, so a cell would show no more of a larger one
 _CAPTION_PX = 22
+_ROWS = 4
 
 
 def contact_sheet(samples: Sequence[Sample], classes: Sequence[str], recipe: Recipe, seed: int) -> Pixels:
@@ -32,7 +33,21 @@ def contact_sheet(samples: Sequence[Sample], classes: Sequence[str], recipe: Rec
     if recipe:
         copies = {f"copy {n + 1}": plan_copy(shown[-1], recipe, seed, n, Path()) for n in range(len(SEVERITIES))}
         plans.append((shown[-1], copies))
-    rows = list(map_threads(lambda source_and_copies: _row(*source_and_copies, classes), plans))
+    return _sheet(list(map_threads(lambda source_and_copies: _row(*source_and_copies, classes), plans)))
+
+
+def sheet_of_copies(samples: Sequence[Sample], classes: Sequence[str], plan: Planner) -> Pixels:
+    """A row of copies for each of a few images, made at full size, as a pipeline may count in pixels."""
+
+    def row(source: Sample) -> list[Image.Image]:
+        pixels = checked_pixels(source)
+        copies = (plan(source, index) for index in range(len(SEVERITIES)))
+        return [_cell(*render(copy, source, pixels), classes, f"copy {n}") for n, copy in enumerate(copies, 1)]
+
+    return _sheet(list(map_threads(row, samples[:: max(1, len(samples) // _ROWS)][:_ROWS])))
+
+
+def _sheet(rows: Sequence[Sequence[Image.Image]]) -> Pixels:
     heights = [max(cell.height for cell in row) for row in rows]
     sheet = Image.new("RGB", (len(SEVERITIES) * (_CELL_PX + 4), sum(heights)), "white")
     for top, row in zip(np.cumsum([0, *heights]).tolist(), rows, strict=False):

@@ -42,7 +42,7 @@ class _PixelTransform(_Seeded, albumentations.ImageOnlyTransform):
         return apply_effects(img, {self.effect: strength}, seed)
 
 
-class _GeometricTransform(_Seeded, albumentations.DualTransform):
+class GeometricTransform(_Seeded, albumentations.DualTransform):
     """Keypoints are continuous coordinates, as boxes are. With boxes, only turns that keep them tight are made."""
 
     def get_params_dependent_on_data(self, params: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def _define_transforms() -> None:
     summaries = {name: listing.help for name, listing in EFFECTS.items()} | GEOMETRY
     for effect, summary in summaries.items():
         name = effect.title().replace("-", "")
-        base = _GeometricTransform if effect in GEOMETRY else _PixelTransform
+        base = GeometricTransform if effect in GEOMETRY else _PixelTransform
         globals()[name] = type(name, (base,), {"effect": effect, "__doc__": summary, "__module__": __name__})
 
 

@@ -214,6 +214,7 @@ class Project:
         effects: Effects = (),
         *,
         preset: str | None = None,
+        pipeline: str | Path | None = None,
         copies: int = 1,
         seed: int = 0,
         workers: int | None = None,
@@ -222,21 +223,31 @@ class Project:
         """Store `copies` copies of each labelled original, each under all the effects.
 
         `effects` is names, or names with a severity or a range of them: `{"dust": (0.3, 0.9), "mirror": None}`.
+        `pipeline`, in their place, is a file that `albumentations.save` wrote.
         """
         from mdata.augment.recipe import make_recipe
         from mdata.editing.copies import augment
 
-        recipe = make_recipe(effects, preset)
+        recipe, chosen = make_recipe(effects, preset), self._choice(**choice)
         return augment(
-            self._repository, recipe, copies=copies, seed=seed, choice=self._choice(**choice), workers=workers
+            self._repository, recipe, copies=copies, seed=seed, choice=chosen, workers=workers, pipeline=pipeline
         )
 
-    def preview(self, effects: Effects = (), *, preset: str | None = None, seed: int = 0, **choice: Any) -> Path:
+    def preview(
+        self,
+        effects: Effects = (),
+        *,
+        preset: str | None = None,
+        pipeline: str | Path | None = None,
+        seed: int = 0,
+        **choice: Any,
+    ) -> Path:
         """Write a contact sheet of the effects, or of all of them, and return its path. Stores nothing."""
         from mdata.augment.recipe import make_recipe
         from mdata.editing.copies import preview
 
-        return preview(self._repository, make_recipe(effects, preset), seed=seed, choice=self._choice(**choice))
+        recipe = make_recipe(effects, preset)
+        return preview(self._repository, recipe, seed=seed, choice=self._choice(**choice), pipeline=pipeline)
 
     def clear_copies(self) -> Augmented:
         """Remove every augmented copy and its image. `restore` makes them again."""

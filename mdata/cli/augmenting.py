@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -39,6 +40,9 @@ def _with_effect_flags(command: Callable[..., None]) -> Callable[..., None]:
 def augment(
     images: Images = None,
     preset: Annotated[str | None, Option(help="underground, foreign-objects or rocks.")] = None,
+    pipeline: Annotated[
+        Path | None, Option(metavar="FILE", help="A saved albumentations pipeline, in the place of effects.")
+    ] = None,
     severity: Annotated[
         list[str] | None,
         Option(
@@ -64,15 +68,19 @@ def augment(
         [name.replace("_", "-") for name, is_given in effect_flags.items() if is_given], preset, severity or []
     )
     choice = chosen(images, tags, classes, view)
+    if pipeline and severity:
+        raise typer.BadParameter("a --pipeline holds its own severities", param_hint="--severity")
     if clear:
-        if effects or preset or preview or choice:
+        if effects or preset or pipeline or preview or choice:
             raise typer.BadParameter("--clear removes all copies, and takes no other option")
         show(project.clear_copies(), as_json, summaries.cleared)
     elif preview:
-        sheet = project.preview(effects, preset=preset, seed=seed, **choice)
+        sheet = project.preview(effects, preset=preset, pipeline=pipeline, seed=seed, **choice)
         show({"preview": sheet}, as_json, lambda _: [f"Wrote {sheet}. Nothing was stored."])
     else:
-        result = project.augment(effects, preset=preset, copies=copies, seed=seed, workers=workers, **choice)
+        result = project.augment(
+            effects, preset=preset, pipeline=pipeline, copies=copies, seed=seed, workers=workers, **choice
+        )
         show(result, as_json, summaries.augmented)
 
 

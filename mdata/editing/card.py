@@ -128,6 +128,9 @@ def _augmentation_table(samples: Sequence[Sample]) -> Table:
     rows: list[list[Cell]] = [
         [effect, len(values), f"{min(values):.2f} – {max(values):.2f}"] for effect, values in severities.items()
     ]
+    pipelines = (sample.lineage.parameters.get("pipeline") for sample in samples if sample.lineage)
+    steps = Counter(step for pipeline in pipelines if pipeline for step in dict.fromkeys(pipeline["steps"]))
+    rows += [[step, count, None] for step, count in steps.items()]
     return Table([tr("effect"), tr("copies"), tr("severity, 0 to 1")], rows)
 
 

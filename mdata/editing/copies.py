@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mdata.augment.copies import check_disk, make_copies, plan_copy
+from mdata.augment.copies import Planner, check_disk, make_copies, plan_copy, plan_pipeline_copy
 from mdata.augment.recipe import Recipe
 from mdata.core.counts import Counts, totals
 from mdata.core.dataset import Dataset
@@ -35,26 +35,51 @@ def augment(
     seed: int,
     choice: Choice,
     workers: int | None,
+    pipeline: str | Path | None = None,
 ) -> Augmented:
-    if not recipe:
-        raise UsageError("Name an effect, such as --dust, or a --preset.")
-    with repository.change(f"augment {' '.join(f'--{name}' for name in recipe)} --copies {copies}") as change:
+    if not recipe and not pipeline:
+        raise UsageError("Name an effect, such as --dust, a --preset or a --pipeline.")
+    plan = _planner(recipe, pipeline, seed, repository.work / "copies")
+    flags = f"--pipeline {pipeline}" if pipeline else " ".join(f"--{name}" for name in recipe)
+    with repository.change(f"augment {flags} --copies {copies}") as change:
         dataset = change.dataset
         sources = _sources(dataset, choice, repository.reporter)
-        made = new_copies(
-            dataset, sources, recipe, copies, seed, repository.work / "copies", repository.reporter, workers
-        )
+        made = new_copies(dataset, sources, plan, copies, repository.work / "copies", repository.reporter, workers)
         change.dataset = dataset.updated(made)
     return Augmented(**totals(change.dataset), added=len(made), hidden=newly_hidden(made, dataset))
 
 
-def preview(repository: Repository, recipe: Recipe, *, seed: int, choice: Choice) -> Path:
-    from mdata.augment.preview import contact_sheet
+def _planner(recipe: Recipe, pipeline: str | Path | None, seed: int, folder: Path) -> Planner:
+    if not pipeline:
+        return lambda source, index: plan_copy(source, recipe, seed, index, folder)
+    if recipe:
+        raise UsageError("--pipeline takes no effects or --preset. Put them in it, from mdata.augment.transforms.")
+    from mdata.augment.pipeline import check_boxes
+    from mdata.augment.pipeline_file import read_pipeline
+
+    text = read_pipeline(Path(pipeline).expanduser())
+
+    def plan(source: Sample, index: int) -> Sample:
+        copy = plan_pipeline_copy(source, text, seed, index, folder)
+        assert copy.lineage is not None
+        check_boxes(copy.lineage.parameters["pipeline"], source)
+        return copy
+
+    return plan
+
+
+def preview(
+    repository: Repository, recipe: Recipe, *, seed: int, choice: Choice, pipeline: str | Path | None = None
+) -> Path:
+    from mdata.augment.preview import contact_sheet, sheet_of_copies
 
     dataset = repository.read()
     chosen = _sources(dataset, choice, repository.reporter, or_unlabelled=True)
     file = repository.work / "preview.jpg"
-    save_image(file, contact_sheet(chosen, list(dataset.classes), recipe, seed))
+    if pipeline:
+        save_image(file, sheet_of_copies(chosen, list(dataset.classes), _planner(recipe, pipeline, seed, Path())))
+    else:
+        save_image(file, contact_sheet(chosen, list(dataset.classes), recipe, seed))
     return file
 
 
@@ -79,9 +104,8 @@ def _sources(dataset: Dataset, choice: Choice, reporter: Reporter, *, or_unlabel
 def new_copies(
     dataset: Dataset,
     sources: Sequence[Sample],
-    recipe: Recipe,
+    plan: Planner,
     count: int,
-    seed: int,
     folder: Path,
     reporter: Reporter,
     workers: int | None,
@@ -90,7 +114,7 @@ def new_copies(
         raise MdataError(f"That is {total:,} copies, and one command makes {MAX_COPIES:,}. Ask for fewer --copies.")
     if total > _MANY_COPIES:
         reporter.say(f"Planning {total:,} copies.")
-    planned = [plan_copy(source, recipe, seed, index, folder) for source in sources for index in range(count)]
+    planned = [plan(source, index) for source in reporter.track(sources, "Planning copies") for index in range(count)]
     # A stored copy whose image was deleted is made again as it was planned then.
     todo = [
         dataset.by_id.get(copy.id, copy)

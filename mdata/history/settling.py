@@ -66,7 +66,7 @@ class Settling:
             for copy in copies
             if (successor := successors[self.before.source_of(copy).id]).objects is not None
         ]
-        dataset = dataset.updated(make_copies(planned, dataset, self._reporter))
+        dataset = dataset.updated(make_copies(list(filter(None, planned)), dataset, self._reporter))
         self.dataset = replace(dataset, ledger=dataset.ledger.changed(ledger))
 
     def _as_new_image(self, sample: Sample) -> Sample:
