@@ -102,7 +102,7 @@ def _unshown(groups: list[list[Sample]]) -> Iterator[list[Sample]]:
 
 
 def _most_telling(group: list[Sample], finding: Finding) -> Iterator[Sample]:
-    """Of a leak, one image from each split in turn. Of copies, the best and then those with labels of their own."""
+    """Of a leak, one image from each split in turn. Of copies, the best and then those with a label that it lacks."""
     if finding.kind == "leaks":
         by_split = [[sample for sample in group if sample.split == split] for split in SPLITS]
         return filter(None, chain(*zip_longest(*by_split)))
