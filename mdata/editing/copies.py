@@ -17,7 +17,7 @@ from mdata.editing.choosing import Choice, without_missing
 from mdata.history.repository import Repository
 
 MAX_COPIES = 1_000_000  # in one command, which holds them all in memory
-_MANY_COPIES = 20_000  # planning these takes seconds
+_MANY_COPIES = 2_000  # planning these takes seconds, with a pipeline
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def new_copies(
         raise MdataError(f"That is {total:,} copies, and one command makes {MAX_COPIES:,}. Ask for fewer --copies.")
     if total > _MANY_COPIES:
         reporter.say(f"Planning {total:,} copies.")
-    planned = [plan(source, index) for source in reporter.track(sources, "Planning copies") for index in range(count)]
+    planned = [plan(source, index) for source in sources for index in range(count)]
     # A stored copy whose image was deleted is made again as it was planned then.
     todo = [
         dataset.by_id.get(copy.id, copy)
