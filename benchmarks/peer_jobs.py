@@ -148,6 +148,27 @@ def fiftyone_evaluate(source, truth, results):
     return work
 
 
+def cleanlab_classes(file):
+    """For each row of labels, the objects' ids from worst to best; at two strengths of regularisation."""
+    import numpy as np
+    from cleanlab.rank import get_label_quality_scores
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+    from sklearn.preprocessing import scale
+
+    given = np.load(file)
+    features = scale(given["vectors"])
+
+    def ranked(names, c):
+        labels = np.unique(names, return_inverse=True)[1]
+        model = LogisticRegression(C=c, max_iter=200)
+        folds = StratifiedKFold(5, shuffle=True, random_state=0)
+        probabilities = cross_val_predict(model, features, labels, cv=folds, method="predict_proba")
+        return given["ids"][np.argsort(get_label_quality_scores(labels, probabilities))].tolist()
+
+    return lambda: {f"cleanlab, C={c}": [ranked(names, c) for names in given["labels"]] for c in (0.1, 0.01)}
+
+
 def cleanlab_rankings(file):
     """Boxes from worst to best by ObjectLab's three scores; with its own thresholds, and with lower ones."""
     import numpy as np

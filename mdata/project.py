@@ -351,11 +351,14 @@ class Project:
         return open_app(self._repository, run, port=port)
 
     @collector_paused()
-    def suspects(self, run: str | None = None) -> Suspects:
-        """The labels that a run's held-out predictions disagree with, most suspect first, less those decided on."""
+    def suspects(self, run: str | None = None, *, embed: bool | None = None) -> Suspects:
+        """The labels that look like another class, or that a run disagrees with: the worst first, less those decided.
+
+        By default, images are embedded first unless there is a run and thousands are waiting. `embed` settles that.
+        """
         from mdata.review.deciding import list_suspects
 
-        return list_suspects(self._repository, run)
+        return list_suspects(self._repository, run, embed)
 
     def accept(self, ids: Sequence[str]) -> Decided:
         """Apply the fixes of suspects, and make labels of drafts. An image's id is all its drafts; "drafts" is all."""

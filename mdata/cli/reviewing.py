@@ -51,7 +51,7 @@ def app(
 
 
 def review(
-    run: Annotated[str | None, Argument(metavar="[RUN]", help="By default the latest.")] = None,
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="By default the latest, if there is one.")] = None,
     accept: Annotated[
         list[str] | None, Option(metavar="ID", help="Apply this fix. Repeatable. `drafts` is all drafts.")
     ] = None,
@@ -59,6 +59,9 @@ def review(
     done: Annotated[
         list[str] | None,
         Option(metavar="IMAGE", help="This image is complete, with its drafts or with none. Repeatable."),
+    ] = None,
+    embed: Annotated[
+        bool | None, Option(help="Embed new images first.", show_default="unless there is a run and thousands are new")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -70,7 +73,7 @@ def review(
         decide = project.accept if accept else project.dismiss if dismiss else project.finish
         show(decide(ids), as_json, lambda decided: [f"{decided} `mdata restore` undoes it."])
     else:
-        show(project.suspects(run), as_json, _suspects)
+        show(project.suspects(run, embed=embed), as_json, _suspects)
 
 
 def select(
@@ -147,7 +150,11 @@ def _suspects(result: "Suspects") -> Iterator[str]:
     kinds = "".join(
         f"; {count:,} {kind}" for kind, count in Counter(suspect.kind for suspect in result.suspects).most_common()
     )
-    yield f"{result.run} disagrees with the labels in {many(len(result.suspects), 'place')}{kinds}."
+    if result.run:
+        yield f"Suspect labels, with the run {result.run}: {len(result.suspects):,}{kinds}."
+    else:
+        yield f"Labels that look like another class: {len(result.suspects):,}."
+        yield "After `mdata train`, missing, spurious and loose labels are found too."
     if result.suspects:
         rows = [(suspect.id, suspect.suspicion, suspect.image, suspect.what) for suspect in result.suspects[:LISTED]]
         yield from table(("id", "suspicion", "image", "what"), rows)

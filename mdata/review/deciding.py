@@ -17,8 +17,8 @@ from mdata.editing.choosing import named_images
 from mdata.history.repository import Repository
 from mdata.review import drafts
 from mdata.review.suspect_list import SuspectList, show_again, show_suspects, undecided, with_decision
-from mdata.review.suspects import LOOSE, WRONG_CLASS, Suspect, find_suspects
-from mdata.runs import Run, scored_run
+from mdata.review.suspects import LOOSE, WRONG_CLASS, Suspect
+from mdata.runs import Run, list_runs, scored_run
 
 if TYPE_CHECKING:
     from mdata.scoring.scores import Scorer
@@ -38,7 +38,7 @@ class SuspectLabel:
 
 @dataclass(frozen=True)
 class Suspects:
-    run: str
+    run: str | None  # without one, only wrong classes are found
     suspects: list[SuspectLabel]
 
 
@@ -64,10 +64,15 @@ class Decided:
         return " ".join(sentences)
 
 
-def list_suspects(repository: Repository, run: str | None) -> Suspects:
+def list_suspects(repository: Repository, run: str | None, embed: bool | None) -> Suspects:
     from mdata.experiments.evaluating import saved_scorer
+    from mdata.review.ranking import embed_for_review
 
-    chosen, dataset = scored_run(repository.root, run), repository.read()
+    dataset = repository.read()
+    has_run = run is not None or any(known.is_scored for known in list_runs(repository.root))
+    chosen = scored_run(repository.root, run) if has_run else None
+    embed_for_review(repository, dataset, embed, has_run=has_run)
+    scorer = saved_scorer(repository.root, chosen, dataset) if chosen else None
     rows = [
         SuspectLabel(
             id=id_,
@@ -77,21 +82,24 @@ def list_suspects(repository: Repository, run: str | None) -> Suspects:
             suspicion=suspect.suspicion,
             box_xyxy=suspect.box_xyxy.tolist(),
         )
-        for id_, suspect in refresh_suspects(
-            repository, chosen, dataset, saved_scorer(repository.root, chosen, dataset)
-        ).items()
+        for id_, suspect in refresh_suspects(repository, chosen, dataset, scorer).items()
     ]
-    return Suspects(chosen.name, rows)
+    return Suspects(chosen.name if chosen else None, rows)
 
 
-def refresh_suspects(repository: Repository, run: Run, dataset: Dataset, scorer: "Scorer") -> dict[str, Suspect]:
+def refresh_suspects(
+    repository: Repository, run: Run | None, dataset: Dataset, scorer: "Scorer | None"
+) -> dict[str, Suspect]:
     """Finds them anew and shows them. Returns those that are open, by id."""
-    suspects = {suspect.id: suspect for suspect in find_suspects(scorer)}
+    from mdata.review.ranking import all_suspects
+
+    name = run.name if run else ""
+    suspects = {suspect.id: suspect for suspect in all_suspects(repository, dataset, scorer)}
     earlier = SuspectList.load(repository)
-    gone = earlier.with_ids(set(earlier.ids) - suspects.keys(), dataset) if earlier.run == run.name else {}
+    gone = earlier.with_ids(set(earlier.ids) - suspects.keys(), dataset) if earlier.run == name else {}
     never_decided = undecided(gone, dataset)
     mended = [suspect for id_, suspect in gone.items() if id_ not in never_decided]  # `restore` opens them again
-    SuspectList.of(run.name, dataset, [*suspects.values(), *mended]).save(repository)
+    SuspectList.of(name, dataset, [*suspects.values(), *mended]).save(repository)
     shown = undecided(suspects, dataset)
     show_suspects(repository, dataset, shown)
     return shown
