@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from mdata.editing.statistics import Stats
     from mdata.editing.tagging import Tagged
     from mdata.experiments.comparing import Compared
+    from mdata.experiments.curve import Curve
     from mdata.experiments.training import FinalRun, Ranking
     from mdata.experiments.tuning import Tuned
     from mdata.history.releases import Release
@@ -300,10 +301,11 @@ class Project:
     # Experiments
 
     @on_chosen_device
-    def train(self, **options: Any) -> Evaluation | FinalRun | Ranking:
+    def train(self, **options: Any) -> Evaluation | FinalRun | Ranking | Curve:
         """Train and evaluate a model for every fold, one fold or a held-out tag; or (`final`) train on everything.
 
-        `options` are the fields of `mdata.experiments.options.TrainOptions`. `model="all"` gives a ranking.
+        `options` are the fields of `mdata.experiments.options.TrainOptions`. `model="all"` gives a ranking, and
+        `curve` a learning curve.
         """
         from mdata.experiments.options import TrainOptions
         from mdata.experiments.training import train

@@ -9,6 +9,7 @@ from mdata.cli.terminal import table
 
 if TYPE_CHECKING:
     from mdata.experiments.comparing import Compared
+    from mdata.experiments.curve import Curve, Gain
     from mdata.experiments.training import FinalRun, Ranking
     from mdata.experiments.tuning import Tuned
     from mdata.scoring.evaluation import Evaluation
@@ -56,6 +57,29 @@ def ranked(result: Ranking) -> Iterator[str]:
         yield from table(("run", "box AP50", "box AP", "mask AP50", "mask AP", "precision", "recall", "ms"), rows)
         yield from scored[0].warnings()
         yield f"Next: mdata compare {' '.join(run.run for run in scored)} says which differences are real."
+
+
+def curve(result: Curve) -> Iterator[str]:
+    from mdata.experiments.curve import HELPS, LEVEL
+
+    def added(gain: Gain) -> str:
+        return f"{gain.ap:+.3f}" + (" ({:+.3f} to {:+.3f})".format(*gain.ap_interval) if gain.ap_interval else "")
+
+    points = [
+        (point.run, f"{point.percent}%", point.images, point.score and point.score.ap50, point.score and point.score.ap)
+        for point in result.points
+    ]
+    yield from [*table(("run", "families", "images", "AP50", "AP"), points), ""]
+    gains = [(name, added(gain), gain.verdict) for name, gain in result.classes.items()]
+    yield from table(("class", "AP from the second half (95%)", "verdict"), gains[:_ROWS])
+    yield f"The second half of the labels changed the AP by {added(result.gain)}: {result.gain.verdict}."
+    yield "The interval covers the choice of scored photos, not the luck of training: repeat with another --seed."
+    yield from result.notes
+    helped = [name for name, gain in result.classes.items() if gain.verdict == HELPS]
+    if result.gain.verdict == LEVEL and not helped:
+        yield "Next: mdata review, and then mdata train --final"
+    else:
+        yield "Next: mdata select 30" + (f', or mdata select 30 --like "{helped[0]}"' if helped else "")
 
 
 def tuned(result: Tuned) -> Iterator[str]:

@@ -30,6 +30,7 @@ def train(
     fold: Annotated[int | None, Option(help="Only this fold, from 0.")] = None,
     holdout: Holdout = None,
     final: Annotated[bool, Option("--final", help="Train on everything. Gives no score.")] = False,
+    curve: Annotated[bool, Option("--curve", help="Also train on parts, to see if more labels would help.")] = False,
     minutes: Annotated[
         float | None, Option(help="Training time for the whole command.", show_default="5 a fold, 20 at most")
     ] = None,
@@ -50,9 +51,10 @@ def train(
 ) -> None:
     """Train a detector for each fold. It is scored on the originals that it never saw."""
     result = open_project().train(**_keywords(context))
+    from mdata.experiments.curve import Curve
     from mdata.experiments.training import FinalRun, Ranking
 
-    describers: dict[type, Any] = {FinalRun: summaries.final, Ranking: summaries.ranked}
+    describers: dict[type, Any] = {FinalRun: summaries.final, Ranking: summaries.ranked, Curve: summaries.curve}
     show(result, as_json, describers.get(type(result), summaries.evaluated))
 
 

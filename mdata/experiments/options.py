@@ -15,7 +15,7 @@ from mdata.pages.language import choose_language
 
 # A run's record has these in its model, size, splits, budget, name and seed; the last two make no difference to it.
 _RECORDED_APART = {
-    *("model", "size", "fold", "holdout", "final", "copies", "allow_leaks"),
+    *("model", "size", "fold", "holdout", "final", "curve", "copies", "allow_leaks"),
     *("minutes", "steps", "epochs", "name", "seed", "ray", "lang"),
 }
 
@@ -29,6 +29,7 @@ class TrainOptions:
     fold: int | None = None  # train and score only this fold, from 0
     holdout: str | None = None  # score on the images with this tag
     final: bool = False  # train on everything, which leaves nothing to score on
+    curve: bool = False  # also train on a quarter and on half of the training families
     copies: bool = True  # train on the stored augmented copies too
     allow_leaks: bool = False  # with `holdout`: keep the family of scored images in training
     ray: str | None = None  # the address of a Ray cluster, or "local" for a new one
@@ -47,6 +48,10 @@ class TrainOptions:
         choose_language(self.lang)
         if sum(amount is not None for amount in (self.minutes, self.steps, self.epochs)) > 1:
             raise UsageError("Give at most one of --minutes, --steps and --epochs.")
+        if self.curve and (self.final or self.model == "all" or self.weights not in (None, "coco")):
+            raise UsageError(
+                "--curve scores one model from its usual start: leave out --final, --model all and --weights."
+            )
         if self.seed >= 2**32:
             raise UsageError(f"Training takes a --seed below {2**32:,}.")
         check_effects(self.augment, "--augment")

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.files import held_alone
 from mdata.core.progress import Reporter
 from mdata.curate.seen import contents
+from mdata.experiments.curve import PERCENTS, Curve, check_scored, learning_curve, share_of
 from mdata.experiments.evaluating import evaluate
 from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import about, check_inputs, choose_splits
@@ -56,13 +58,22 @@ class Ranking:
         return cls(ranked[0].run, ranked[0].box, ranked[0].mask, ranked)
 
 
-def train(repository: Repository, options: TrainOptions) -> Evaluation | FinalRun | Ranking:
+class _Wanted(NamedTuple):
+    stem: str  # of the run's name, unless the options give one
+    options: TrainOptions
+    splits: Sequence[Split]
+
+
+def train(repository: Repository, options: TrainOptions) -> Evaluation | FinalRun | Ranking | Curve:
     dataset, snapshot, splits = choose_splits(repository, options)
+    runs = list(_runs(snapshot, dataset, splits, options, repository.reporter))
+    if options.curve:
+        return learning_curve(repository.root, dataset, runs, evaluate(repository, runs[-1].name, lang=options.lang))
     scored = [
         FinalRun(run.name, run.model, run.folder(repository.root))
         if options.final
         else evaluate(repository, run.name, lang=options.lang)
-        for run in _runs(snapshot, dataset, splits, options, repository.reporter)
+        for run in runs
     ]
     return Ranking.of(scored) if options.model == "all" else scored[0]
 
@@ -70,17 +81,16 @@ def train(repository: Repository, options: TrainOptions) -> Evaluation | FinalRu
 def _runs(
     snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions, reporter: Reporter
 ) -> Iterator[Run]:
-    """A finished run for each model that was asked for."""
+    """A finished run for each model that was asked for, or for each point of a curve."""
     check_inputs(dataset, splits, reporter)
     options, seen = with_tuned(options, snapshot.root, dataset, splits)
     models = choose_models(options.model, dataset.labelled_originals)
+    wanted = _for_curve(dataset, splits, options, models[0]) if options.curve else _for_models(splits, options, models)
     plans, minutes = [], 0.0
-    for model in models:
-        name = f"{options.name}-{model}" if options.name and len(models) > 1 else options.name
-        for_model = _with_budget(replace(options, model=model, name=name), len(splits), len(models))
-        run = _new_or_unfinished(snapshot, dataset, splits, for_model)
-        plans.append((run, [_job(snapshot, dataset, run, split, for_model, seen, reporter) for split in splits]))
-        minutes += for_model.minutes or 0
+    for stem, run_options, run_splits in wanted:
+        run = _new_or_unfinished(snapshot, dataset, run_splits, run_options, stem)
+        plans.append((run, [_job(snapshot, dataset, run, split, run_options, seen, reporter) for split in run_splits]))
+        minutes += run_options.minutes or 0
     if len(plans) > 1 and minutes:
         reporter.say(f"{len(plans)} models will train one after another, for {about(60 * minutes)} in all.")
     with open_workers(options.ray, reporter) as workers:
@@ -89,6 +99,25 @@ def _runs(
                 _train(run, dataset, jobs, workers)
     for run, _ in plans:
         yield run.finish(snapshot.root)
+
+
+def _for_models(splits: Sequence[Split], options: TrainOptions, models: Sequence[str]) -> Iterator[_Wanted]:
+    for model in models:
+        name = f"{options.name}-{model}" if options.name and len(models) > 1 else options.name
+        yield _Wanted(model, _with_budget(replace(options, model=model, name=name), len(splits), len(models)), splits)
+
+
+def _for_curve(dataset: Dataset, splits: Sequence[Split], options: TrainOptions, model: str) -> Iterator[_Wanted]:
+    """The run on all the training families is the last, so that later commands take that one."""
+    check_scored(dataset, splits)
+    if not options.has_budget and options.size == "small":
+        options = replace(options, minutes=min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * len(splits) * len(PERCENTS)))
+    options = _with_budget(replace(options, model=model), len(splits), len(PERCENTS))
+    for percent in PERCENTS[:-1]:
+        name = options.name and f"{options.name}-{percent}pc"
+        shares = [share_of(dataset, split, percent, options.seed) for split in splits]
+        yield _Wanted(f"{model}-{percent}pc", replace(options, name=name), shares)
+    yield _Wanted(model, options, splits)
 
 
 def _with_budget(options: TrainOptions, splits: int, models: int) -> TrainOptions:
@@ -141,7 +170,9 @@ def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> Non
         say(f"{job.split.name}: {steps} steps, {epochs:.1f} epochs{search}.")
 
 
-def _new_or_unfinished(snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions) -> Run:
+def _new_or_unfinished(
+    snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions, stem: str
+) -> Run:
     each = f"{options.steps} steps each" if options.steps else options.epochs and f"{options.epochs} epochs each"
     budget = each or f"{options.minutes:g} minutes"
     model = str(options.model)
@@ -154,4 +185,4 @@ def _new_or_unfinished(snapshot: Snapshot, dataset: Dataset, splits: Sequence[Sp
             wanted, name=run.name, started=run.started, release=run.release
         ):
             return run
-    return replace(wanted, name=new_name(snapshot.root, model, options.name))
+    return replace(wanted, name=new_name(snapshot.root, stem, options.name))

@@ -30,7 +30,12 @@ def resampled(matches: Matches, samples: Sequence[Sample]) -> Floats | None:
     families = family_numbers(samples)
     if not all(sample.family for sample in samples) or families.max() + 1 < MIN_FAMILIES:
         return None
-    return np.concatenate([*map_threads(lambda weights: means(ap_table(matches, weights)), _draws(families), 2)])
+    return np.concatenate([*map(means, resampled_tables(matches, samples))])
+
+
+def resampled_tables(matches: Matches, samples: Sequence[Sample]) -> Iterator[Floats]:
+    """The `ap_table` of some resamples at a time."""
+    return map_threads(lambda weights: ap_table(matches, weights), _draws(family_numbers(samples)), 2)
 
 
 def interval(values: Floats) -> Interval:
