@@ -4,6 +4,7 @@ cleanlab ranks the same objects from the same embeddings, by cross-validated log
 """
 
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from harness import command, job, options
 from mdata.core.objects import Objects
 from mdata.core.progress import SILENT
 from mdata.core.sample import Sample
-from mdata.curate.embeddings import open_embeddings
+from mdata.curate.embeddings import cache_file, open_embeddings
 from mdata.history.repository import Repository
 from mdata.review.ranking import Looks, rank_suspects
 
@@ -28,6 +29,14 @@ def repository_of(data: Path, samples: Path, name: str) -> Repository:
         data.mkdir(parents=True, exist_ok=True)
         command(data / name, "import", SETS[name][0], samples / SETS[name][1])
     return Repository(data / name, SILENT)
+
+
+def share_embeddings(source: Repository, folder: Path) -> None:
+    """With another project of the same pictures."""
+    with open_embeddings(source) as embeddings:
+        embeddings.embed(source.read().samples)
+    (target := cache_file(Repository(folder, SILENT))).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(cache_file(source), target)
 
 
 def with_swaps(samples: list[Sample], seed: int) -> tuple[list[Sample], set[str]]:
