@@ -168,7 +168,7 @@ def augmented(result: Augmented) -> Iterator[str]:
     if result.hidden:
         yield f"Objects that are now too hidden or cut off to be targets, and became ignore regions: {result.hidden:,}."
     yield from totals(result)
-    yield "Next: mdata kfold --k 10 (or mdata train, if there are folds)"
+    yield "Next: mdata kfold --k 10, or mdata split; mdata train if you have done either"
 
 
 def cleared(result: Augmented) -> Iterator[str]:

@@ -134,7 +134,7 @@ def _tagged(dataset: Dataset, sides: Mapping[str, str | None]) -> Dataset:
 
 
 def _notes(before: Dataset, after: Dataset, *, is_new: bool) -> Iterator[str]:
-    pairs = [(before.by_id[sample.id].split, sample.split) for sample in after.samples if sample.is_original]
+    pairs = [(before.by_id[sample.id].split, sample.split) for sample in after.labelled_originals]
     tested = held_out_ids(after, "test")
     if not is_new:
         yield f"The split stays as it was. New images that joined it: {sum(old != new for old, new in pairs):,}."
@@ -155,7 +155,7 @@ def _summary(dataset: Dataset, notes: list[str]) -> SplitSummary:
     parts, left_out = sides.parts(dataset), sides.left_out(dataset.labelled_originals, dataset).total()
     readable = [sample for sample in dataset.labelled_originals if sample.family]
     units = Units(dataset, readable, dataset.splitting.group_by)
-    for name, objects in zip(dataset.classes, units.counts[:, 1:].sum(axis=0), strict=True):
+    for name, objects in zip(dataset.classes, units.objects.sum(axis=0), strict=True):
         if objects and (lacking := [side for side, part in parts.items() if not part.classes[name]]):
             notes.append(f"{name} is absent from {' and '.join(lacking)}: {units.describe_class(name)}.")
     family_sizes = Counter(sample.family for sample in readable)

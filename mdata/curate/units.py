@@ -35,11 +35,17 @@ class Units:
 
     @cached_property
     def counts(self) -> Floats:
-        """(units, 1 + classes): the images, then the objects of each class."""
-        per_sample = np.column_stack([np.ones(len(self.samples)), class_counts(self.samples, self._classes)])
+        """What is shared out, as (units, 2 + classes): the images, the empty ones, then the objects of each class."""
+        objects = class_counts(self.samples, self._classes)
+        per_sample = np.column_stack([np.ones(len(objects)), ~objects.any(axis=1), objects])
         counts = np.zeros((len(self), per_sample.shape[1]))
         np.add.at(counts, self.of_sample, per_sample)
         return counts
+
+    @property
+    def objects(self) -> Floats:
+        """(units, classes)"""
+        return self.counts[:, 2:]
 
     def describe(self) -> str:
         """For the message that there are too few."""
@@ -50,7 +56,7 @@ class Units:
 
     def describe_class(self, name: str) -> str:
         """For the message that a class cannot be shared out."""
-        objects = self.counts[:, 1 + self._classes.index(name)]
+        objects = self.objects[:, self._classes.index(name)]
         return (
             f"its {objects.sum():.0f} objects lie in {np.count_nonzero(objects)} {self.kind}, "
             f"and one of those holds {objects.max():.0f}"

@@ -103,7 +103,7 @@ def _split_method(dataset: Dataset, parts: dict[str, Part]) -> Iterator[str]:
     if splitting and splitting.group_by:
         yield tr("Images that agree in {key} stay together too.", key=splitting.group_by)
     if dataset.locked_ids:
-        yield tr("The test set is locked: later releases of this project have the same one, unless it is split anew.")
+        yield tr("The test set is locked: later training in this project uses neither it nor its family.")
     if dataset.folding:
         yield tr("The project also has {k} folds for cross-validation.", k=dataset.folding.k)
 
