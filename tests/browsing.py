@@ -70,6 +70,10 @@ class Visitor:
         boxes = boxes.evaluate_all("tiles => tiles.map(tile => tile.getBoundingClientRect().toJSON())")
         return sorted((box for box in boxes if box["width"]), key=lambda box: (round(box["y"]), box["x"]))
 
+    def wait_for_tiles(self, count):
+        """Tiles load in any order, so a place in the grid is certain only once all are there."""
+        self.wait_until(lambda: len(self._tiles()) == count)
+
     def select_image(self, place):
         self.wait_until(lambda: len(self._tiles()) > place)
         tile = self._tiles()[place]

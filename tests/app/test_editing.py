@@ -209,6 +209,7 @@ def test_drafts_are_corrected_and_done_opens_the_next_image(app, visitor):
     project, address, boxes = app
     first, second, third = (sample.id for sample in project.dataset().samples if sample.drafts)
     visitor.visit(address, project, "review: drafts")
+    visitor.wait_for_tiles(3)
     assert visitor.open_image() == first
     drafts = shapes_of(project, first)
     visitor.annotate(drafts)
@@ -258,8 +259,10 @@ def test_a_shape_drawn_after_work_on_drafts_is_a_label(app, visitor):
 def test_a_save_that_would_do_harm_is_refused(app, visitor):
     project, address, _ = app
     visitor.visit(address, project, "review: sources beside their copies")
+    visitor.wait_for_tiles(8)
     copy_id = visitor.open_image(1)
     dataset, before = project.dataset(), shapes_of(project, copy_id)
+    assert not dataset.by_id[copy_id].is_original
     visitor.annotate(before)
     visitor.delete(centre(3))
     expect(visitor.page.get_by_text(f"copy of {dataset.source_of(dataset.by_id[copy_id]).name}")).to_be_visible()
@@ -267,6 +270,7 @@ def test_a_save_that_would_do_harm_is_refused(app, visitor):
     assert_same(before, shapes_of(project, copy_id))
     visitor.close_image()
 
+    visitor.wait_for_tiles(8)
     image_id = visitor.open_image()
     visitor.annotate(shapes_of(project, image_id))
     project.rename_class("rock", "stone")
@@ -326,6 +330,7 @@ def test_selected_images_are_excluded_and_included(app, visitor):
         return {sample.name for sample in app.project.dataset().samples if sample.is_original and sample.is_excluded}
 
     visitor.visit(app.address, app.project, "review: drafts")
+    visitor.wait_for_tiles(3)
     visitor.select_image(1)
     visitor.confirm("Exclude", "Images to exclude: 1")
     visitor.expect_count(2)
