@@ -30,6 +30,22 @@ def mdata_import(root, format_name, source):
     return lambda: project.import_(format_name, source).objects
 
 
+def mdata_embed(root):
+    import mdata.models.embedder  # noqa: F401
+    from mdata.core.progress import SILENT
+    from mdata.curate.embeddings import open_embeddings
+    from mdata.history.repository import Repository
+
+    samples = _project(root).dataset().samples
+
+    def work():
+        with open_embeddings(Repository(Path(root), SILENT)) as embeddings:
+            embeddings.embed(samples)
+            return len(embeddings.images(samples))
+
+    return work
+
+
 def mdata_export(root, out):
     project = _project(root)
     return lambda: project.export("yolo", out, link=True).images

@@ -81,6 +81,22 @@ def fiftyone_yolo(source):
     return work
 
 
+def fiftyone_embeddings(source):
+    import timm
+    from fiftyone.utils.torch import TorchImageModel, TorchImageModelConfig
+
+    dataset = _fiftyone().Dataset.from_images([str(file) for file in sorted(Path(source).rglob("*.jpg"))])
+    settings = {
+        "entrypoint_fcn": timm.create_model,
+        "entrypoint_args": {"model_name": "vit_small_patch14_reg4_dinov2.lvd142m", "pretrained": True, "img_size": 224},
+        "image_size": [224, 224],
+        "image_mean": timm.data.IMAGENET_DEFAULT_MEAN,
+        "image_std": timm.data.IMAGENET_DEFAULT_STD,
+        "embeddings_layer": "head",
+    }
+    return lambda: len(dataset.compute_embeddings(TorchImageModel(TorchImageModelConfig(settings)), batch_size=8))
+
+
 def fiftyone_export(out):
     fo = _fiftyone()
     return lambda: fo.load_dataset("peer").export(
