@@ -380,6 +380,7 @@ class Project:
 
         return finish(self._repository, images)
 
+    @on_chosen_device
     def select(self, count: int, *, like: str | Path | None = None, **choice: Any) -> Selected:
         """Tag the `count` unlabelled images that are best labelled next, as `batch-1`, `batch-2` and so on.
 

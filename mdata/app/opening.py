@@ -13,6 +13,7 @@ from mdata.app.review_views import opening_view, predictions_field
 from mdata.app.server import starting_server
 from mdata.app.views import save_app_views
 from mdata.core.progress import SILENT
+from mdata.editing.batches import has_selected, list_batches
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies
 from mdata.store.derived import write_pictures
@@ -47,7 +48,7 @@ def open_app(repository: Repository, run: str | None = None, *, port: int | None
 
 
 class _Contents:
-    """What the App shows besides the labels: a run's errors, suspects, and pictures of dark images."""
+    """What the App shows besides the labels: a run's errors, suspects, embeddings, and pictures of dark images."""
 
     def __init__(self, repository: Repository, requested_run: str | None) -> None:
         self.repository, self.requested_run = repository, requested_run
@@ -62,6 +63,7 @@ class _Contents:
     def prepare(self) -> None:
         """All but the later turns of the search for dark images."""
         from mdata.app.brightening import Brightener
+        from mdata.app.similarity import register_embeddings
 
         dataset = self.repository.read()
 
@@ -74,14 +76,17 @@ class _Contents:
         if not all(os.path.exists(copy["filepath"]) for copy in copies):  # which is known without their labels
             remake_missing_copies(dataset, self.repository.reporter)
         self.shown_run = prepare_runs(self.repository, self.requested_run, self._stopped.is_set)
+        if not self._stopped.is_set():
+            register_embeddings(self.repository, dataset)
         self._brightener = Brightener(dataset, self.repository.work / "cache" / "brightened", store_pictures)
         self._brightener.take_turn(self._stopped.is_set)
 
     def arrange(self) -> None:
+        batches = list_batches(self.repository, self.repository.read()) if has_selected(self.repository) else []
         with self.repository.store() as stored:
             classes = (stored.record().get("classes") or {}).get(TRUTH) or []
             arrange(stored, self.shown_run and predictions_field(self.shown_run), classes)
-            save_app_views(stored, self.shown_run, dark_pending=not self.is_complete)
+            save_app_views(stored, self.shown_run, batches, dark_pending=not self.is_complete)
 
     @contextmanager
     def completing(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mdata.app.stages import Stage, exclude_fields, exists, filter_labels, match, sort_by
 from mdata.core.sample import DRAFT_PRIORITY, EXCLUDED
+from mdata.editing.batches import Batch
 from mdata.runs import field_suffix
 from mdata.scoring.outcomes import FALSE_ALARMS, UNSURE, WRONG_CLASS
 from mdata.store.dataset import StoredDataset
@@ -69,15 +70,21 @@ def run_views(stored: StoredDataset, run: str) -> Iterator[View]:
         [wrong_class, _INCLUDED, filter_labels(TRUTH, is_confused, only_matches=False), with_predictions],
     )
 
-    yield View(
+
+def suspects_view(stored: StoredDataset) -> View:
+    worst_first = [match({SUSPICION: {"$gt": 0}}), sort_by(SUSPICION, reverse=True)]
+    return View(
         REVIEW + "suspect labels",
         "Select some, then accept or dismiss them",
-        [
-            _INCLUDED,
-            match({SUSPICION: {"$gt": 0}}),
-            sort_by(SUSPICION, reverse=True),
-            labels_only(stored, but=SUSPECTS),
-        ],
+        [_INCLUDED, *worst_first, labels_only(stored, but=SUSPECTS)],
+    )
+
+
+def batch_view(stored: StoredDataset, batch: Batch) -> View:
+    return View(
+        REVIEW + batch.tag,
+        f"{batch.labelled:,} of {batch.images:,} were labelled when the App started",
+        [match({"tags": batch.tag}), _INCLUDED, labels_only(stored, but=DRAFTS)],
     )
 
 
@@ -96,6 +103,8 @@ def project_views(stored: StoredDataset, *, dark_pending: bool = False) -> Itera
 
     if stored.samples.find_one({DRAFTS: {"$ne": None}}, {"_id": True}):
         yield drafts_view(stored)
+    if SUSPECTS in derived_label_fields(stored.record()):
+        yield suspects_view(stored)
     yield View(  # also while it is empty, as the App's own button fills it
         REVIEW + "excluded images",
         "They never train, score or export. Select some, then press Include",

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from bson import ObjectId
 
 from mdata.app import stages
-from mdata.app.review_views import REVIEW, View, drafts_view, labels_only, project_views, run_views
+from mdata.app.review_views import REVIEW, View, batch_view, drafts_view, labels_only, project_views, run_views
 from mdata.curate.finding import Finding
+from mdata.editing.batches import Batch
 from mdata.history.repository import Repository
 from mdata.store import schema
 from mdata.store.connection import Document
@@ -41,9 +42,10 @@ def save_project_views(stored: StoredDataset) -> None:
         _save(stored, view)
 
 
-def save_app_views(stored: StoredDataset, run: str | None, *, dark_pending: bool) -> None:
+def save_app_views(stored: StoredDataset, run: str | None, batches: Sequence[Batch], *, dark_pending: bool) -> None:
     """All the review views, in the place of the earlier ones. The audit's views lose sight of any newer run."""
     views = [*(run_views(stored, run) if run else ()), *project_views(stored, dark_pending=dark_pending)]
+    views += [batch_view(stored, batch) for batch in batches]
     _replace_group(stored, REVIEW, views)
     without_overlays = json.dumps(labels_only(stored))
     for record in _group(stored, _AUDIT):

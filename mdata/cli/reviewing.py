@@ -82,10 +82,12 @@ def select(
     like: Annotated[str | None, Option(metavar="IMAGE|CLASS", help="Find more of this instead.")] = None,
     tags: Tags = None,
     view: View = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Tag the unlabelled images that are best labelled next: varied ones, and those that a model is unsure of."""
-    show(open_project().select(count, like=like, **chosen(images, tags, None, view)), as_json, _selected)
+    result = open_project().select(count, like=like, device=device, **chosen(images, tags, None, view))
+    show(result, as_json, _selected)
 
 
 def annotate(
@@ -169,7 +171,7 @@ def _selected(result: "Selected") -> Iterator[str]:
     yield from [f"  and {len(result.selected) - LISTED:,} more"] if result.selected[LISTED:] else ()
     yield from batch_progress(result.batches[:-1])
     drafting = f"mdata prelabel --tag {result.tag}, and then " if result.run else ""
-    yield f"Next: {drafting}mdata annotate {result.tag}; or mdata app, and that tag in its sidebar"
+    yield f"Next: {drafting}mdata annotate {result.tag}; or mdata app, and its view `review: {result.tag}`"
 
 
 def _annotated(result: "RoundTrip") -> Iterator[str]:

@@ -11,6 +11,7 @@ from mdata.curate.finding import Finding
 from mdata.curate.joining import join_families
 from mdata.curate.label_checks import check_labels
 from mdata.curate.likeness import open_likeness
+from mdata.curate.novelty_checks import check_novelty
 from mdata.curate.picture_checks import check_pictures
 from mdata.history.repository import Repository
 from mdata.pages.language import sentences, tr
@@ -24,9 +25,10 @@ def audit(dataset: Dataset, repository: Repository) -> list[Finding]:
     samples = audited_images(dataset)
     with open_likeness(samples, repository.work / "cache", repository.reporter) as likeness:
         of_pixels = [*check_copies(likeness, dataset.locked_ids), *check_pictures(likeness)]
-    # The families are those that an export or a split would find. They are not stored.
-    joined = join_families(dataset.without(samples[row].id for row in likeness.unreadable), repository)
-    families = [joined.by_id.get(sample.id, sample).family or sample.id for sample in samples]
+        # The families are those that an export or a split would find. They are not stored.
+        joined = join_families(dataset.without(samples[row].id for row in likeness.unreadable), repository)
+        families = [joined.by_id.get(sample.id, sample).family or sample.id for sample in samples]
+        of_pixels += check_novelty(repository, likeness, families)
     # Once there is a locked split, whatever would leak is left out by every command.
     leaks = [] if dataset.splitting else [_leaks(samples, families, joined.neighbours)]
     findings = [*leaks, *of_pixels, *check_labels(dataset, samples, families)]

@@ -29,6 +29,8 @@ _TITLES = {
     "unreadable images": tr("Unreadable images"),
     "blank images": tr("Blank images"),
     "blurred images": tr("Blurred images"),
+    "unusual images": tr("Unusual images"),
+    "unlike the training": tr("New images unlike the training images"),
     "doubled labels": tr("Doubled labels"),
     "degenerate labels": tr("Thin or twisted labels"),
     "vanishing objects": tr("Very small objects"),

@@ -37,9 +37,13 @@ def next_tag(tags: Iterable[str]) -> str:
     return f"batch-{max(map(batch_number, tags), default=0) + 1}"
 
 
+def has_selected(repository: Repository) -> bool:
+    return any(state.event.startswith(SELECT) for state in History(repository.root).states)
+
+
 def list_batches(repository: Repository, dataset: Dataset) -> list[Batch]:
     """Oldest first. No label is loaded, and a project that has never selected is not searched."""
-    if not any(state.event.startswith(SELECT) for state in History(repository.root).states):
+    if not has_selected(repository):
         return []
     with repository.store() as stored:
         tags = {str(found["_id"]): found["tags"] for found in stored.samples.find({"tags": _TAG}, {"tags": True})}
