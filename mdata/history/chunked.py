@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
+from threading import Lock
 from typing import NamedTuple
 
 import bson
@@ -43,7 +44,10 @@ class ChunkedSamples(Mapping[str, Sample]):
         self._class_names = {class_id: name for name, class_id in classes.items()}
         self._decoded: dict[str, Sample] = {}
         self._table_bytes: dict[str, list[bytes]] = {}  # by the chunk's name
-        self._read: dict[int, dict[str, bytes]] = {}  # by stretch and id
+        self._undecoded: dict[
+            int, dict[str, bytes]
+        ] = {}  # by stretch and id; what is left of the chunks that were read
+        self._decoding = Lock()
 
     @cached_property
     def table(self) -> Table:
@@ -54,10 +58,7 @@ class ChunkedSamples(Mapping[str, Sample]):
         return dict(zip(self.table.ids(), (self.table["number"] // SAMPLES_PER_CHUNK).tolist(), strict=True))
 
     def __getitem__(self, id_: str) -> Sample:
-        if (sample := self._decoded.get(id_)) is None:
-            document = bson.decode(self._documents(self._stretch_of[id_])[id_])
-            sample = self._decoded.setdefault(id_, decode_sample(document, self.paths, self._class_names))
-        return sample
+        return self._decoded.get(id_) or self._decode(id_)
 
     def __contains__(self, id_: object) -> bool:
         return id_ in self._stretch_of
@@ -97,13 +98,24 @@ class ChunkedSamples(Mapping[str, Sample]):
                 ids += (id_ for id_ in first | second if first.get(id_) != second.get(id_))
         return ids
 
+    def _decode(self, id_: str) -> Sample:
+        """Its bytes are then let go, as they are a quarter of the memory of a loaded project."""
+        with self._decoding:
+            if id_ not in self._decoded:
+                if (stretch := self._stretch_of[id_]) not in self._undecoded:
+                    self._undecoded[stretch] = self._documents(stretch)
+                document = bson.decode(self._undecoded[stretch].pop(id_))
+                self._decoded[id_] = decode_sample(document, self.paths, self._class_names)
+            return self._decoded[id_]
+
     def _encoded(
         self, stretch: int, changes: Mapping[str, Sample | None], paths: Paths, classes: Mapping[str, int]
     ) -> tuple[int, bytes, bytes]:
         table = Table.from_bytes([self._table_of(stretch)] if stretch in self.blocks else []).changed(changes, classes)
+        ids = table.ids()
+        unchanged = {} if changes.keys() >= set(ids) else self._documents(stretch)
         documents = (
-            encode_sample(sample, paths, classes) if (sample := changes.get(id_)) else self._documents(stretch)[id_]
-            for id_ in table.ids()
+            encode_sample(sample, paths, classes) if (sample := changes.get(id_)) else unchanged[id_] for id_ in ids
         )
         return stretch, b"".join(documents), msgspec.msgpack.encode(table.to_bytes())
 
@@ -123,11 +135,8 @@ class ChunkedSamples(Mapping[str, Sample]):
     def _documents(self, stretch: int) -> dict[str, bytes]:
         if stretch not in self.blocks:
             return {}
-        if stretch not in self._read:
-            ids = Table.from_bytes([self._table_of(stretch)]).ids()
-            data = self.chunks.get(self.blocks[stretch].samples)
-            self._read[stretch] = dict(zip(ids, split_documents(data), strict=True))
-        return self._read[stretch]
+        ids = Table.from_bytes([self._table_of(stretch)]).ids()
+        return dict(zip(ids, split_documents(self.chunks.get(self.blocks[stretch].samples)), strict=True))
 
 
 class ChunkedLedger(StoredLines):
