@@ -29,6 +29,7 @@ _HEADINGS = {
     "b": "b|blue",
     "colour": "colou?r|colou?rrgb|rgb|hex|颜色",
 }
+_TOTAL = re.compile(r"((grand )?totals?|sum|合计|总计|总和|итого|gesamt|summe)[:：]?", re.IGNORECASE)
 _LONGEST_LINE = 300
 _HOW = "write each as `1 coal`, or as `coal 128 0 0` for a colour"
 
@@ -72,10 +73,19 @@ def _rows_under_header(lines: Sequence[str]) -> list[ClassRow]:
             break
         columns = _columns(headings, records)
         if "name" in columns and ({"number", "colour"} & columns.keys() or {*"rgb"} <= columns.keys()):
-            return [_table_row({key: record[column].strip() for key, column in columns.items()}) for record in records]
+            rows = [{key: record[column].strip() for key, column in columns.items()} for record in records]
+            return list(map(_table_row, rows[:-1] if _ends_in_total(rows) else rows))
         if re.search(r"\d", line):  # a title may stand above the header, but no class does
             break
     return []
+
+
+def _ends_in_total(rows: Sequence[dict[str, str]]) -> bool:
+    """Whether the last row is a spreadsheet's sum. A class that is called so has the next number."""
+    if len(rows) < 2 or not any(map(_TOTAL.fullmatch, rows[-1].values())):
+        return False
+    before, last = (row.get("number", "") for row in rows[-2:])
+    return not (before.isdecimal() and last == str(int(before) + 1))
 
 
 def _columns(headings: Sequence[str], records: Sequence[Sequence[str]]) -> dict[str, int]:

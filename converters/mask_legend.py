@@ -45,6 +45,10 @@ class Legend:
         return [name for name in dict.fromkeys(self.by_number.values()) if name not in (None, IGNORE_LABEL) and name]
 
     @property
+    def says_values(self) -> bool:
+        return bool(self.file) and not self.may_start_at_0
+
+    @property
     def has_class_at_zero(self) -> bool:
         return bool(self.by_colour.get(0) if self.by_colour else self.by_number.get(0))
 
@@ -93,7 +97,8 @@ def name_values(values_of_masks: Sequence[Collection[Value]], legend: Legend) ->
     values = {value for values in values_of_masks for value in values}
     numbers = _numbers(values)
     present = {number for number in numbers.values() if number}
-    is_binary = len(legend.classes) <= 1 and all(len({*values}) <= 1 for values in values_of_masks)
+    not_black = ({value for value in values if value.colour != 0} for values in values_of_masks)
+    is_binary = len(legend.classes) <= 1 and all(len(values) <= 1 for values in not_black)
     if is_binary and present <= {1, VOID} and VOID not in legend.by_number:
         numbers = {value: 1 if number == VOID else number for value, number in numbers.items()}
         present = {1}

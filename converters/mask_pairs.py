@@ -20,6 +20,8 @@ _ANY_PHOTO_STEMS = ("image", "img", "photo")
 def find_masks(folder: Folder) -> list[str]:
     """Those that any import knows for masks. Where their names gave none away, those that look like masks."""
     if not folder.companions.masks:
+        folder.companions = _with_labelme_exports(folder.companions.previews)
+    if not folder.companions.masks:
         previews = {*folder.companions.previews}
         groups = defaultdict(list)  # files that are named alike, and so are all masks or all photos
         for file in folder.with_suffix(*MASK_SUFFIXES):
@@ -31,6 +33,13 @@ def find_masks(folder: Folder) -> list[str]:
             masks += [file for files in groups.values() if are_blank(files) for file in files]
             folder.companions = Companions(sorted({*masks}), folder.companions.previews)
     return folder.companions.masks
+
+
+def _with_labelme_exports(previews: list[str]) -> Companions:
+    """`7_json/img.png` and `label.png` are by-products to the other readers, and here a photo and its mask."""
+    masks = [file for file in previews if os.path.basename(file) == "label.png"]
+    pairs = {*masks, *(os.path.join(folder_of(mask), "img.png") for mask in masks)}
+    return Companions(masks, [file for file in previews if file not in pairs])
 
 
 def masks_by_photo(intake: Intake) -> tuple[dict[str, list[str]], dict[str, str]]:

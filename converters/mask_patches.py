@@ -19,6 +19,7 @@ WHITE = 0xFFFFFF
 GREY_STEP = 0x010101
 _MAX_RUNS = 2_000_000
 _MAX_SEARCHED_IMAGES = 200  # the area of all values' boxes, in images: scattered values each cover the whole
+_WHITE_FRAME_SHARE = 0.8  # of the pixels along the edges, where white is the paper that the objects are drawn on
 _GREYS = (48, 207)  # between black and white, in a mask that was smoothed or saved as JPEG
 
 
@@ -27,6 +28,10 @@ class Value(NamedTuple):
 
     number: int | None
     colour: int | None
+
+    @property
+    def is_white(self) -> bool:
+        return self.colour == WHITE or self == (255, None)
 
 
 class Region(NamedTuple):
@@ -75,6 +80,19 @@ class Mask:
         codes = self.codes if outside is None else np.where(outside, np.int64(-1), self.codes)
         skipped = [-1] if with_zero or self.value_of(0).colour else [-1, 0]
         return [Region(self.value_of(crop.code), crop.outline()) for crop in _crops(codes, skipped)]
+
+    def has_white_frame(self) -> bool:
+        frame = np.concatenate([self.codes[0], self.codes[-1], self.codes[:, 0], self.codes[:, -1]])
+        return bool(self._is_white(frame).mean() > _WHITE_FRAME_SHARE)
+
+    def invert(self) -> None:
+        """Of a black and white mask."""
+        self.codes, self._palette, self._is_colour = ~self._is_white(self.codes) * np.uint8(255), None, False
+
+    def _is_white(self, codes: NDArray) -> NDArray:
+        if self._palette is not None:
+            return np.asarray((self._palette == 255).all(axis=1)[codes])
+        return np.asarray(codes == (WHITE if self._is_colour else 255))
 
     def instances(self, classes: "Mask") -> list[Region]:
         """Each with the class that most of its pixels have, and then what else the class mask shows."""

@@ -32,6 +32,7 @@ from mdata.core.sample import Sample
 UNNAMED_CLASS = "object"
 _INSTANCE_WORD = re.compile(r"segmentationobject\w*|instances?|inst|instanceids|pedmasks")
 _SINGLE_PATCH_SHARE = 0.7  # of instances; the others are cut in two by what lies on them
+_ON_WHITE_SHARE = 0.7  # of masks; in the others, objects may cover much of the frame
 _BORDER_PX = 8  # VOC draws a void line about this wide around each object
 
 
@@ -46,6 +47,7 @@ class _Traced(NamedTuple):
     repairs: list[str]
     is_deep: bool
     has_zero: bool
+    has_white_frame: bool
     holds_instances: bool  # by its name, with no class mask beside it
 
 
@@ -59,22 +61,58 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
     nearby = [str(file) for parent in parents for file in parent.glob("*.*")]
     legend = read_legend(folder.files + nearby, options.encoding)
     masks_of, endings = masks_by_photo(intake)
-    traced = []
-    outcomes = map_threads(partial(_trace, folder=folder, legend=legend), masks_of.items())
-    for photo, outcome in zip(masks_of, options.reporter.track(outcomes, "Reading masks", len(masks_of)), strict=True):
-        if isinstance(outcome, MdataError):
-            intake.leave_out(photo)
-            with intake.reading(masks_of[photo][0]):
-                raise outcome
-        else:
-            traced += outcome
+    traced = _trace_all(intake, masks_of, legend)
+    if not legend.says_values and (inverted := _as_black_on_white(intake, traced, masks_of)):
+        traced = inverted
+        intake.notes.append(
+            "Black was taken as the object, since white surrounds it. "
+            "If white is, add a classes.txt with two lines: `background`, and the class's name."
+        )
     splits = intake.image_sets("Segmentation")
     classes = _add(intake, traced, endings, legend, splits)
     intake.add_remaining(splits=splits)
     return intake.finish(classes, took_masks=True)
 
 
-def _trace(photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legend) -> list[_Traced] | MdataError:
+def _trace_all(
+    intake: Intake, masks_of: Mapping[str, list[str]], legend: Legend, *, invert: bool = False
+) -> list[_Traced]:
+    traced = []
+    outcomes = map_threads(partial(_trace, folder=intake.folder, legend=legend, invert=invert), masks_of.items())
+    tracked = intake.options.reporter.track(outcomes, "Reading masks", len(masks_of))
+    for photo, outcome in zip(masks_of, tracked, strict=True):
+        if isinstance(outcome, MdataError):
+            intake.leave_out(photo)
+            with intake.reading(masks_of[photo][0]):
+                raise outcome
+        else:
+            traced += outcome
+    return traced
+
+
+def _as_black_on_white(intake: Intake, traced: list[_Traced], masks_of: Mapping[str, list[str]]) -> list[_Traced]:
+    """The masks with black as the object, if they are drawn so; else none.
+
+    Where black lines part white rocks, the frame is white too, but white has far more patches than black.
+    """
+    values = {region.value for mask in traced for region in mask.regions if region.value and region.value.colour != 0}
+    if not values or not all(value.is_white for value in values) or not _lie_on_white(traced):
+        return []
+    inverted = _trace_all(intake, {mask.photo: masks_of[mask.photo] for mask in traced}, Legend(), invert=True)
+    white_patches = sum(len(region.outline) for mask in traced for region in mask.regions if region.value in values)
+    black_patches = sum(len(region.outline) for mask in inverted for region in mask.regions)
+    return inverted if black_patches and white_patches <= len(traced) + 2 * black_patches else []
+
+
+def _lie_on_white(traced: list[_Traced]) -> bool:
+    """No mask is all black, as an empty one would be, and most have a white frame."""
+    has_white = all(any(region.value and region.value.is_white for region in mask.regions) for mask in traced)
+    return has_white and sum(mask.has_white_frame for mask in traced) >= _ON_WHITE_SHARE * len(traced)
+
+
+def _trace(
+    photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legend, invert: bool
+) -> list[_Traced] | MdataError:
     photo, files = photo_and_masks
     instance_files = [file for file in files if _names_instances(file, folder)]
     class_files = [file for file in files if file not in instance_files]
@@ -83,6 +121,8 @@ def _trace(photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legen
         header = read_header(photo)
         for file in class_files or instance_files:
             mask = Mask(file)
+            if invert:
+                mask.invert()
             if class_files and instance_files:
                 regions = Mask(instance_files[0]).instances(mask)
             else:
@@ -97,6 +137,7 @@ def _trace(photo_and_masks: tuple[str, list[str]], folder: Folder, legend: Legen
                     mask.repairs,
                     is_deep=mask.is_deep,
                     has_zero=not mask.codes.all(),
+                    has_white_frame=mask.has_white_frame(),
                     holds_instances=not class_files,
                 )
             )
@@ -141,7 +182,10 @@ def _add(
 
 
 def _without_white_background(intake: Intake, traced: list[_Traced], legend: Legend) -> list[_Traced]:
-    white = Value(None, WHITE)
+    values = {region.value for mask in traced for region in mask.regions if region.value}
+    # Among shades of grey, 255 may as well be a class, and among classes that count from 1 it is void.
+    is_grey_on_white = _lie_on_white(traced) and 3 < min((value.number or 0 for value in values), default=0) < VOID
+    white = Value(VOID, None) if is_grey_on_white else Value(None, WHITE)
     if legend.file or any(mask.has_zero or white not in (region.value for region in mask.regions) for mask in traced):
         return traced
     intake.notes.append("White was taken as the background, as every mask has it and none has black.")

@@ -11,7 +11,8 @@ import numpy as np
 from mdata.converters import coco, yolo
 from mdata.converters.folder import Folder
 from mdata.converters.paths import stem_of
-from mdata.converters.reading import DEFAULT_ENCODING, MALFORMED, LabelError, cause, read_json, read_text
+from mdata.converters.reading import DEFAULT_ENCODING, MALFORMED, LabelError, cause, class_name, read_json, read_text
+from mdata.converters.repair import refuse_shares
 from mdata.converters.source_keys import kept
 from mdata.converters.yolo_layout import is_class_file, read_class_file
 from mdata.core.collector import collector_paused
@@ -23,6 +24,8 @@ from mdata.core.sample import Sample
 
 _MATCH_IOU = 0.5
 _CLEAR_LEAD = 3  # a numbering is the one meant if it puts more than this many times as many results on objects
+
+_Reading = Mapping[str, list[Shape]]  # by sample id
 
 
 @collector_paused()
@@ -77,23 +80,67 @@ class _Numbering(NamedTuple):
     classes: Mapping[str, str]  # by category id
 
 
-def _read_coco(file: Path, dataset: Dataset) -> Mapping[str, list[Shape]]:
+def _read_coco(file: Path, dataset: Dataset) -> _Reading:
+    stems = _Stems(dataset)
     try:
-        results = read_json(file, DEFAULT_ENCODING)
+        content = read_json(file, DEFAULT_ENCODING)
+        is_whole_file = isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys()
+        results = content["annotations"] if is_whole_file else content
         if not isinstance(results, list) or not all(isinstance(result, dict) for result in results):
             raise LabelError("expected a COCO results list, [{image_id, category_id, bbox, score}, ...]")
+        numberings = (
+            [_own_numbering(content, stems)] if is_whole_file else _possible_numberings(results, dataset, stems)
+        )
+        readings = _readings(file, results, numberings, dataset, stems)
+        for reading in readings.values():
+            refuse_shares(np.reshape([shape.box_xyxy for shapes in reading.values() for shape in shapes], (-1, 4)))
+            _refuse_corners(reading, dataset)
     except LabelError as error:
         raise error.fatal(file, "Nothing was scored") from error
-    stems = _Stems(dataset)
-    numberings = _possible_numberings([result for result in results if "file_name" not in result], dataset, stems)
+    return _likeliest(file, readings, dataset)
+
+
+def _own_numbering(content: Mapping[str, Any], stems: _Stems) -> _Numbering:
+    """Of a whole COCO file, whose annotations have scores."""
+    try:
+        samples = {coco.id_text(image["id"]).casefold(): stems.find(image["file_name"]) for image in content["images"]}
+        classes = {coco.id_text(category["id"]): class_name(category["name"]) for category in content["categories"]}
+    except MALFORMED as error:
+        raise LabelError(f"its images or categories are malformed ({cause(error)})") from error
+    return _Numbering("the file's `images`", samples, classes)
+
+
+def _refuse_corners(reading: _Reading, dataset: Dataset) -> None:
+    """Most detectors give two corners, and a script may pass them on for a corner and a size."""
+
+    def as_corners(shape: Shape) -> Shape:
+        x0, y0, x1, y1 = shape.box_xyxy
+        return Shape(shape.label, (x0, y0, x1 - x0, y1 - y0), score=shape.score)
+
+    boxes = (as_corners(shape).box_xyxy for shapes in reading.values() for shape in shapes)
+    if all(x1 >= x0 and y1 >= y0 for x0, y0, x1, y1 in boxes):
+        by_corners = {sample_id: list(map(as_corners, shapes)) for sample_id, shapes in reading.items()}
+        if _matches(by_corners, dataset) > _CLEAR_LEAD * max(_matches(reading, dataset), 1):
+            raise LabelError("the boxes fit the labels as [x1, y1, x2, y2]; write them as [x, y, width, height]")
+
+
+def _readings(
+    file: Path, results: list[Any], numberings: list[_Numbering], dataset: Dataset, stems: _Stems
+) -> dict[str, _Reading]:
+    """By the name of each numbering under which every result can be read."""
     readings, errors = {}, []
+    named_classes = _classes_of_named_images([result for result in results if "file_name" in result], dataset)
     for numbering in numberings:
         try:
-            readings[numbering.name] = _read_results(file, results, numbering, stems, _by_position(dataset, 1))
+            readings[numbering.name] = _read_results(file, results, numbering, stems, named_classes)
         except MdataError as error:
             errors.append(error)
     if not readings:
         raise errors[0]
+    return readings
+
+
+def _likeliest(file: Path, readings: Mapping[str, _Reading], dataset: Dataset) -> _Reading:
     if len(readings) == 1:
         return next(iter(readings.values()))
     matches = Counter({name: _matches(reading, dataset) for name, reading in readings.items()})
@@ -110,12 +157,24 @@ def _by_position(dataset: Dataset, first: int) -> dict[str, str]:
     return {str(position): name for position, name in enumerate(dataset.classes, first)}
 
 
+def _classes_of_named_images(results: list[Any], dataset: Dataset) -> Mapping[str, str]:
+    """By position, from 0 where a result has that. Where positions cannot be meant, as the imported files have them."""
+    category_ids = {coco.id_text(result.get("category_id")) for result in results}
+    by_position = _by_position(dataset, 0 if "0" in category_ids else 1)
+    if category_ids <= by_position.keys():
+        return by_position
+    imported = [numbering.classes for numbering in _imported_numberings(dataset)]
+    fitting = {tuple(map(classes.get, category_ids)): classes for classes in imported if category_ids <= classes.keys()}
+    return next(iter(fitting.values())) if len(fitting) == 1 else by_position
+
+
 def _image_id(result: Mapping[str, Any]) -> str:
     return coco.id_text(result.get("image_id")).casefold()
 
 
 def _possible_numberings(results: list[Any], dataset: Dataset, stems: _Stems) -> list[_Numbering]:
     """Those that know every id and that differ in what they make of them; else the one that knows most images."""
+    results = [result for result in results if "file_name" not in result]
     image_ids = sorted({_image_id(result) for result in results})
     category_ids = sorted({coco.id_text(result.get("category_id")) for result in results})
     by_number = {str(sample.number): sample for sample in dataset.samples}
@@ -123,7 +182,7 @@ def _possible_numberings(results: list[Any], dataset: Dataset, stems: _Stems) ->
     numberings = [
         _Numbering("those of `mdata export coco`", by_number, class_ids),
         *_imported_numberings(dataset),
-        _Numbering("the images' file names", stems.unique(), _by_position(dataset, 0 if "0" in category_ids else 1)),
+        _Numbering("the images' file names", stems.unique(), _classes_of_named_images(results, dataset)),
     ]
     distinct: dict[object, _Numbering] = {}
     for numbering in numberings:
@@ -149,13 +208,13 @@ def _imported_numberings(dataset: Dataset) -> list[_Numbering]:
 
 
 def _read_results(
-    file: Path, results: list[Any], numbering: _Numbering, stems: _Stems, classes_from_1: Mapping[str, str]
-) -> Mapping[str, list[Shape]]:
+    file: Path, results: list[Any], numbering: _Numbering, stems: _Stems, named_classes: Mapping[str, str]
+) -> _Reading:
     shapes = defaultdict(list)
     for number, result in enumerate(results, 1):
         try:
             if "file_name" in result:  # as Ultralytics writes them
-                sample, classes = stems.find(result["file_name"]), classes_from_1
+                sample, classes = stems.find(result["file_name"]), named_classes
             elif (image_id := _image_id(result)) in numbering.samples:
                 sample, classes = numbering.samples[image_id], numbering.classes
             else:
@@ -166,7 +225,7 @@ def _read_results(
     return shapes
 
 
-def _matches(reading: Mapping[str, list[Shape]], dataset: Dataset) -> int:
+def _matches(reading: _Reading, dataset: Dataset) -> int:
     """How many of the labelled objects have a prediction of their class on them."""
     count = 0
     for sample_id, shapes in reading.items():
@@ -178,7 +237,7 @@ def _matches(reading: Mapping[str, list[Shape]], dataset: Dataset) -> int:
     return count
 
 
-def _read_yolo(path: Path, dataset: Dataset) -> Mapping[str, list[Shape]]:
+def _read_yolo(path: Path, dataset: Dataset) -> _Reading:
     files = Folder(path).with_suffix(".txt")
     if not files:
         raise MdataError(f"{path} is neither a COCO results .json nor a folder of YOLO .txt files.")

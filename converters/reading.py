@@ -1,5 +1,6 @@
 """What every reader is given and what it gives back."""
 
+import codecs
 import os
 import re
 import unicodedata
@@ -17,6 +18,7 @@ DEFAULT_ENCODING = "utf-8-sig"
 THIS_IMPORT = "mdata import ..."  # in a message, for `formats.read` to spell out
 MAX_LABEL_BYTES = 1 << 30
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)  # of any JSON as labels
+_CHINESE_XML = re.compile(rb"<\?xml[^>]*encoding=.gb(k|2312|18030)", re.IGNORECASE)
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
 
 
@@ -87,7 +89,8 @@ def read_text(file: Path | str, encoding: str, max_bytes: int = MAX_LABEL_BYTES)
         with open(file, "rb") as stream:
             if os.fstat(stream.fileno()).st_size > max_bytes:
                 raise LabelError(f"the file is larger than {max_bytes >> 20} MB; split it")
-            text = stream.read().decode(encoding)
+            content = stream.read()
+        text = content.decode(_declared_encoding(content) or encoding)
     except OSError as error:
         raise LabelError(f"the file cannot be opened ({error.strerror})") from error
     except UnicodeError as error:
@@ -97,10 +100,20 @@ def read_text(file: Path | str, encoding: str, max_bytes: int = MAX_LABEL_BYTES)
     return text
 
 
+def _declared_encoding(content: bytes) -> str | None:
+    """By a byte order mark, as Notepad and PowerShell write, or by an XML declaration of a Chinese code page."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if _CHINESE_XML.match(content):
+        as_utf8 = content.decode(errors="replace")  # an editor may have saved it so, and left the declaration
+        return "utf-8" if "\ufffd" not in as_utf8 and max(as_utf8) >= "\u0800" else "gb18030"
+    return None
+
+
 def _wrong_encoding(encoding: str) -> str:
     return (
         f"the text is not {encoding.removesuffix('-sig')}. If it is from Chinese Windows, run `{THIS_IMPORT} "
-        "--encoding gb18030`; Western Windows needs `--encoding cp1252`, and Notepad's Unicode `--encoding utf-16`"
+        "--encoding gb18030`; Western Windows needs `--encoding cp1252`"
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdata.converters.reading import LabelError
 from mdata.core.geometry import MIN_AREA_PX2, areas_px2, clip_outline, to_region, without_overlaps
-from mdata.core.objects import Objects, Shape
+from mdata.core.objects import Floats, Objects, Shape
 
 MAX_POINTS = 150_000  # per image; with its predictions, an image must fit MongoDB's 16 MB document
 MAX_OBJECTS = 20_000
@@ -33,6 +33,7 @@ def repair(
     outlined = any(objects.outlines)
     if len(objects) > MAX_OBJECTS or (outlined and sum(map(sum, objects.ring_lengths())) > MAX_POINTS):
         raise LabelError(f"one image may have {MAX_OBJECTS:,} objects and {MAX_POINTS:,} points; cut it into tiles")
+    refuse_shares(objects.boxes_xyxy)
     with np.errstate(all="ignore"):
         areas = areas_px2(objects).tolist() if outlined else None
     kept: list[Shape] = []
@@ -68,6 +69,13 @@ def repair(
             repairs.append((place, "dropped: it lies outside the image"))
         seen.add(identity)
     return (Objects.of(kept) if changed or repairs else objects), repairs
+
+
+def refuse_shares(boxes_xyxy: Floats) -> None:
+    """Scripts often write YOLO's shares of the image where pixels belong. All objects then lie in its first pixels."""
+    has_area = (boxes_xyxy[:, 2:] > boxes_xyxy[:, :2]).all(axis=1).any()
+    if has_area and abs(boxes_xyxy).max() <= 2 and (boxes_xyxy % 1).any():  # 2 is a centre plus a width
+        raise LabelError("the coordinates are shares of the image, from 0 to 1; multiply them by its width and height")
 
 
 def _clip(shape: Shape, width: int, height: int) -> Shape | None:

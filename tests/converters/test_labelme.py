@@ -234,15 +234,16 @@ def test_numbered_labels_are_pointed_out_and_can_be_stripped(tmp_path):
     assert only(read("labelme", tmp_path, strip_numbers=True)).objects.labels == ("rock", "rock", "rock", "7")
 
 
-@pytest.mark.parametrize("encoding", ["gb18030", "utf-16"])
-def test_other_encodings_are_never_guessed(tmp_path, encoding):
+def test_other_encodings_are_never_guessed(tmp_path):
+    encoding = "gb18030"
     write_labelme(tmp_path / "a.json", [shape("锚杆")], encoding=encoding)
     assert f"--encoding {encoding}" in rejections(read("labelme", tmp_path))[0][2]
     assert only(read("labelme", tmp_path, encoding=encoding)).objects.labels == ("锚杆",)
 
 
-def test_a_bom_and_stray_spaces_change_nothing(tmp_path):
-    write_labelme(tmp_path / "a.json", [shape(" angle\xa0 iron\u200b ")], encoding="utf-8-sig")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_bom_and_stray_spaces_change_nothing(tmp_path, encoding):
+    write_labelme(tmp_path / "a.json", [shape(" angle\xa0 iron\u200b ")], encoding=encoding)
     assert only(read("labelme", tmp_path)).objects.labels == ("angle iron",)
 
 

@@ -267,3 +267,56 @@ def test_outlines_with_too_many_points_are_simplified(tmp_path):
     )
     objects = only(read("masks", tmp_path)).objects
     assert areas_px2(objects) == pytest.approx([np.count_nonzero(tile)] * 1600, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda mask: mask,
+        lambda mask: mask > 0,
+        lambda mask: np.dstack([mask] * 3),
+        lambda mask: (1 - mask // 255, [(255, 255, 255), (0, 0, 0)]),
+    ],
+)
+def test_black_on_white_has_black_as_the_object(tmp_path, stored):
+    crack = np.full((80, 100), 255, np.uint8)
+    crack[40:42] = 0
+    write_set(tmp_path, [stored(mask) for mask in (255 - bands(0, 255, 0, 255), crack, 255 - bands(0))])
+    boxes = [entry.sample.objects.boxes_xyxy.tolist() for entry in read("masks", tmp_path).entries]
+    assert boxes == [[[10, 10, 20, 30], [30, 10, 40, 30]], [[0, 40, 100, 42]], []]
+    write_text(tmp_path / "classes.txt", "crack")
+    assert labels(tmp_path) == [["crack"] * 2, ["crack"], []]
+    write_text(tmp_path / "classes.txt", "background\nslab")
+    assert labels(tmp_path) == [["slab"], ["slab"] * 2, ["slab"]]
+
+
+def test_white_rocks_that_black_lines_part_stay_the_objects(tmp_path):
+    rocks = np.full((80, 100), 255, np.uint8)
+    rocks[40], rocks[:, [30, 60]] = 0, 0
+    assert labels(write_set(tmp_path, [rocks])) == [["1"] * 6]
+
+
+def test_greys_on_white_have_white_as_the_background(tmp_path):
+    assert labels(write_set(tmp_path, [255 - bands(0, 155, 55)])) == [["100", "200"]]
+
+
+@pytest.mark.parametrize(
+    ("table", "classes"),
+    [
+        ("name,r,g,b\ncoal,128,0,0\ngangue,0,128,0\nTotal,128,128,0", ["coal", "gangue"]),
+        ("name,r,g,b,pixels\ncoal,128,0,0,5\ngangue,0,128,0,7\n合计,,,,12", ["coal", "gangue"]),
+        ("id,name,pixels\n1,coal,5\n2,gangue,7\nTotal,,12", ["coal", "gangue"]),
+        ("id,name\n1,price\n2,total", ["price", "total"]),
+    ],
+)
+def test_a_tables_sum_is_no_class(tmp_path, table, classes):
+    write_text(write_set(tmp_path, [(bands(1, 2), VOC)]) / "class_dict.csv", table)
+    assert read("masks", tmp_path).classes == classes
+
+
+def test_the_folders_of_labelme_export_json(tmp_path):
+    for number in (1, 2):
+        write_image(tmp_path / f"{number}_json/img.png"), write_image(tmp_path / f"{number}_json/label_viz.png")
+        write_mask(tmp_path / f"{number}_json/label.png", bands(number), VOC)
+        write_text(tmp_path / f"{number}_json/label_names.txt", "_background_\ncoal\ngangue")
+    assert labels(tmp_path) == [["coal"], ["gangue"]]

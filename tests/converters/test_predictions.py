@@ -13,13 +13,13 @@ from mdata.core.errors import MdataError
 STEMS = range(1, 13)
 
 
-def imported(folder, box_of):
+def imported(folder, box_of, rock_id=2):
     """1.jpg to 12.jpg. Their stems, their ids in the file and their numbers in the project all differ in order."""
     stems = sorted(STEMS, key=str)
     content = {
         "images": [{"id": 13 - stem, "file_name": write_image(folder / f"{stem}.jpg").name} for stem in stems],
-        "categories": [{"id": 2, "name": "rock"}, {"id": 1, "name": "nut"}],
-        "annotations": [{"image_id": 13 - stem, "category_id": 2, "bbox": box_of(stem)} for stem in stems],
+        "categories": [{"id": rock_id, "name": "rock"}, {"id": 1, "name": "nut"}],
+        "annotations": [{"image_id": 13 - stem, "category_id": rock_id, "bbox": box_of(stem)} for stem in stems],
     }
     write_text(folder / "set.json", json.dumps(content))
     return Dataset(classes={"rock": 1, "nut": 2}).updated(numbered(read("coco", folder)))
@@ -55,3 +55,31 @@ def test_ids_that_fit_two_numberings_equally_are_refused(tmp_path):
     dataset = imported(tmp_path / "set", box_of)
     with pytest.raises(MdataError, match="may be those of `mdata export coco`, or the images' file names"):
         read_predictions(results_file(tmp_path, dataset, lambda sample: sample.number, 1, box_of), dataset)
+
+
+def spread_box(stem):
+    return [30 + 5 * stem, 40, 6, 20]
+
+
+def test_file_names_go_with_the_imported_category_ids_and_a_whole_coco_file_with_its_own(tmp_path):
+    dataset = imported(tmp_path / "set", spread_box, rock_id=7)
+    whole = json.loads((tmp_path / "set/set.json").read_text())
+    whole["annotations"] = [annotation | {"score": 1} for annotation in whole["annotations"]]
+    by_stem = results_file(tmp_path, dataset, lambda sample: sample.path.stem, 7, spread_box)
+    for file in (by_stem, write_text(tmp_path / "whole.json", json.dumps(whole))):
+        predictions = read_predictions(file, dataset)
+        for sample in dataset.samples:
+            assert predictions[sample.id].digest() == replace(sample.objects, attributes=({},)).digest()
+
+
+@pytest.mark.parametrize(
+    ("box_of", "cause"),
+    [
+        (lambda stem: [30 + 5 * stem, 40, 36 + 5 * stem, 60], r"as \[x1, y1, x2, y2\]"),
+        (lambda stem: [0.3 + 0.05 * stem, 0.5, 0.06, 0.25], "shares of the image"),
+    ],
+)
+def test_boxes_in_another_convention_are_refused_and_not_scored_as_misses(tmp_path, box_of, cause):
+    dataset = imported(tmp_path / "set", spread_box, rock_id=7)
+    with pytest.raises(MdataError, match=cause):
+        read_predictions(results_file(tmp_path, dataset, lambda sample: 13 - int(sample.path.stem), 7, box_of), dataset)

@@ -93,3 +93,22 @@ def test_an_object_that_the_file_calls_deleted_is_dropped(tmp_path):
     objects = "".join(f"<object><name>rock{flag}</name><deleted>{flag}</deleted>{box}</object>" for flag in "01")
     write_image(tmp_path / "a.jpg"), write_text(tmp_path / "a.xml", f"<annotation>{objects}</annotation>")
     assert only(read("voc", tmp_path)).objects.labels == ("rock0",)
+
+
+def write_one_box(folder, name, corners, declaration="", encoding="utf-8"):
+    write_image(folder / "a.jpg")
+    box = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>".format(*corners)
+    text = f"{declaration}<annotation><object><name>{name}</name><bndbox>{box}</bndbox></object></annotation>"
+    write_text(folder / "a.xml", text, encoding)
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
+@pytest.mark.parametrize("name", ["煤", "矸石"])
+def test_a_declared_chinese_encoding_needs_no_option(tmp_path, name, encoding):
+    write_one_box(tmp_path, name, (10, 20, 50, 50), '<?xml version="1.0" encoding="GB2312"?>', encoding)
+    assert only(read("voc", tmp_path)).objects.labels == (name,)
+
+
+def test_shares_in_the_place_of_pixels_are_rejected(tmp_path):
+    write_one_box(tmp_path, "rock", (0.1, 0.2, 0.5, 0.5))
+    assert "shares of the image" in rejections(read("voc", tmp_path))[0][2]
