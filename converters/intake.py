@@ -17,6 +17,7 @@ from mdata.core.geometry import box_ious, box_ring
 from mdata.core.images import Header, ImageError, read_header
 from mdata.core.objects import NO_ATTRIBUTES, NO_OBJECTS, Objects, Shape, outline_box
 from mdata.core.sample import Mark, Sample
+from mdata.core.text import tr
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _SAME_OBJECT_IOU = 0.9
@@ -56,7 +57,7 @@ class Intake:
         try:
             yield
         except LabelError as error:
-            self.reject(label_file, str(error), error.line)
+            self.reject(label_file, error.message, error.line)
         except ImageError as error:
             self._rejected[stem_of(label_file)].append(label_file)
             self.leave_out(str(error.path))
@@ -209,7 +210,7 @@ class Intake:
 
     def finish(self, classes: Iterable[str] = (), *, took_masks: bool = False) -> Reading:
         for file in self.folder.unreadable_images:
-            self.reject(file, f"mdata does not read {suffix_of(file)} images; save it as JPEG or PNG")
+            self.reject(file, tr("mdata does not read {suffix} images; save it as JPEG or PNG", suffix=suffix_of(file)))
         masks, previews = self.folder.companions
         passed_over = {
             "Masks, not taken for photos": [] if took_masks else masks,
@@ -246,9 +247,15 @@ class Intake:
         width, height = labels.declared_size
         if not (width and height) or (width, height) == header[:2]:
             return labels
-        sizes = f"the file gives the size {width:g}x{height:g}, but the image is {header.width}x{header.height}"
+        sizes = tr(
+            "the file gives the size {declared}, but the image is {actual}",
+            declared=f"{width:g}x{height:g}",
+            actual=f"{header.width}x{header.height}",
+        )
         if (height, width) != header[:2] or header.orientation < 5:
-            raise LabelError(f"{sizes}; put back the image that was labelled, or correct the size in the file")
+            raise LabelError(
+                tr("{sizes}; put back the image that was labelled, or correct the size in the file", sizes=sizes)
+            )
         self.problems.append(Problem(source, None, f"turned upright: {sizes}, so its tool ignored EXIF"))
         shapes = [
             shape._replace(outline=tuple(map(header.upright_points, shape.outline)))

@@ -30,6 +30,7 @@ from mdata.core.images import IMAGE_SUFFIXES, Header, ImageError, load_with_head
 from mdata.core.masks import outline_of_mask
 from mdata.core.objects import IGNORE_LABEL, Floats, Outline, Shape, outline_box
 from mdata.core.sample import Mark
+from mdata.core.text import tr
 
 _POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral")
 _MARKS = ("line", "linestrip", "point", "points", "cuboid")
@@ -105,7 +106,9 @@ class _Images:
         elif image:
             self.intake.add(file, image, labels)
         else:
-            raise LabelError(f"its image ({declared or 'not named'}) is not beside it, nor in a folder nearby")
+            raise LabelError(
+                tr("its image ({name}) is not beside it, nor in a folder nearby", name=declared or tr("not named"))
+            )
 
     def _add_embedded(self, file: str, declared: str, beside: str | None, data: bytes, labels: Labels) -> None:
         intake, header = self.intake, read_header(file, data)

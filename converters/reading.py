@@ -13,6 +13,7 @@ import msgspec
 from mdata.core.errors import MdataError
 from mdata.core.progress import SILENT, Reporter
 from mdata.core.sample import Sample
+from mdata.core.text import tr
 
 DEFAULT_ENCODING = "utf-8-sig"
 THIS_IMPORT = "mdata import ..."  # in a message, for `formats.read` to spell out
@@ -73,7 +74,7 @@ class LabelError(MdataError):
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
-        self.line = line
+        self.message, self.line = message, line
 
     def fatal(self, file: object, consequence: str) -> MdataError:
         """For a file without which nothing else can go on."""
@@ -92,7 +93,7 @@ def read_text(file: Path | str, encoding: str, max_bytes: int = MAX_LABEL_BYTES)
             content = stream.read()
         text = content.decode(_declared_encoding(content) or encoding)
     except OSError as error:
-        raise LabelError(f"the file cannot be opened ({error.strerror})") from error
+        raise LabelError(tr("the file cannot be opened ({error})", error=error.strerror)) from error
     except UnicodeError as error:
         raise LabelError(_wrong_encoding(encoding)) from error
     if "\0" in text:
@@ -124,7 +125,7 @@ def read_json(file: Path | str, encoding: str) -> Any:
     except msgspec.DecodeError as error:
         offset = re.search(r"\(byte (\d+)\)", str(error))
         line = text.encode()[: int(offset[1]) if offset else None].count(b"\n") + 1
-        raise LabelError(f"the JSON is broken or cut off: {error}", line) from error
+        raise LabelError(tr("the JSON is broken or cut off: {error}", error=str(error)), line) from error
     except RecursionError as error:
         raise LabelError("the JSON is nested too deeply to be a label file") from error
 

@@ -73,8 +73,13 @@ def rocks(
         bool, Option("--sam", help="Outline the photos with SAM, though there are labels or a run.")
     ] = False,
     far: Annotated[
-        Literal["top", "bottom", "left", "right", "none"], Option(help="The edge of the photos that is farthest away.")
-    ] = "top",
+        list[str] | None,
+        Option(
+            metavar="[PHOTO=]EDGE",
+            help="The farthest edge: top, bottom, left, right or none. Repeat it for single photos.",
+            show_default="top",
+        ),
+    ] = None,
     fines: Annotated[
         float | None,
         Option(help="The share of what is not outlined that is fines.", show_default="0.5 for SAM, else 0"),
@@ -99,7 +104,7 @@ def rocks(
 ) -> None:
     """Size the rocks, and write a blast report. Photos need no project and no labels."""
     options = {name: value for name, value in context.params.items() if name not in ("rock", "bins", "as_json")}
-    options |= {"rocks": rock or ["rock"], "bins_mm": _numbers(bins, "--bins")}
+    options |= {"rocks": rock or ["rock"], "far": far or "top", "bins_mm": _numbers(bins, "--bins")}
     _end(open_project(store=photos is None).measure_rocks(**options), as_json, summaries.rock_sizes)
 
 

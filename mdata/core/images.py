@@ -17,6 +17,7 @@ from mdata.core.content import JPEG_END, content_id, decoded_picture, jpeg_pictu
 from mdata.core.errors import MdataError
 from mdata.core.files import write_atomically
 from mdata.core.objects import Floats
+from mdata.core.text import tr
 
 Pixels = NDArray[np.uint8]
 
@@ -26,7 +27,7 @@ IMAGE_SUFFIXES = frozenset(
 MAX_PIXELS = 170_000_000
 MAX_SIDE_PX = 200_000
 JPEG_QUALITY = 92
-MISSING = "the image is missing; if it moved, run `mdata relink OLD NEW`"
+MISSING = tr("the image is missing; if it moved, run `mdata relink OLD NEW`")
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF")
 _SUFFIXES = {
@@ -47,8 +48,10 @@ _REDUCED = {
 }
 _SENSOR_BITS = (1, 8, 10, 12, 14, 16)
 _HOT_PIXEL_SHARE = 0.001
-_TOO_LARGE = (
-    f"the image has more than {MAX_PIXELS // 10**6} megapixels or {MAX_SIDE_PX:,} pixels a side; cut it into tiles"
+_TOO_LARGE = tr(
+    "the image has more than {megapixels} megapixels or {side:,} pixels a side; cut it into tiles",
+    megapixels=MAX_PIXELS // 10**6,
+    side=MAX_SIDE_PX,
 )
 
 # EXIF orientation -> what makes the stored pixels upright: swap the axes, then mirror x, then mirror y.
@@ -207,9 +210,9 @@ def _opened(path: Path | str, data: bytes | None = None) -> Iterator[tuple[Binar
     except Image.DecompressionBombError as error:
         raise ImageError(path, _TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        raise ImageError(path, "the image is damaged, or not a JPEG, PNG, BMP, WebP, TIFF or AVIF") from error
+        raise ImageError(path, tr("the image is damaged, or not a JPEG, PNG, BMP, WebP, TIFF or AVIF")) from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:  # all of which Pillow raises for damage
-        raise ImageError(path, f"the image cannot be read ({error})") from error
+        raise ImageError(path, tr("the image cannot be read ({error})", error=str(error))) from error
 
 
 def _header(image: Image.Image) -> Header:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from mdata.core.ids import stable_id
 from mdata.core.images import Header, ImageError, Pixels, load_with_content, read_header
 from mdata.core.objects import NO_ATTRIBUTES, Floats, Objects, to_steps
+from mdata.core.text import tr
 
 SPLITS = ("train", "val", "test")
 EXCLUDED = "exclude"  # the tag of an image that stays in the project, but never trains, scores or is exported
@@ -140,10 +141,12 @@ def checked_pixels(sample: Sample) -> Pixels:
 
 def check_header(sample: Sample, header: Header) -> Header:
     if (header.width, header.height) != (sample.width, sample.height):
-        sizes = f"{header.width}x{header.height} now, and was {sample.width}x{sample.height}"
-        raise ImageError(sample.path, f"the image is {sizes}; import its folder again")
+        now, before = f"{header.width}x{header.height}", f"{sample.width}x{sample.height}"
+        raise ImageError(
+            sample.path, tr("the image is {now} now, and was {before}; import its folder again", now=now, before=before)
+        )
     if sample.content and header.content != sample.content:
-        raise ImageError(sample.path, "the image has changed since it was imported; import its folder again")
+        raise ImageError(sample.path, tr("the image has changed since it was imported; import its folder again"))
     return header
 
 

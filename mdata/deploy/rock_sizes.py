@@ -24,10 +24,11 @@ from mdata.editing.classes import require_classes
 from mdata.history.repository import Repository
 from mdata.measure import wording
 from mdata.measure.figures import Figures, calibrate, figures_of
-from mdata.measure.fines import USUAL_FACTOR, Sieving
+from mdata.measure.fines import USUAL_FACTOR
 from mdata.measure.report import BlastReport
 from mdata.measure.rocks import Method, Size, Survey, Weighting
-from mdata.measure.scale import Far, Scale
+from mdata.measure.scale import Scale, read_far
+from mdata.measure.sieving import Sieving
 from mdata.pages.language import choose_language, tr
 from mdata.store.derived import write_derived
 
@@ -58,7 +59,7 @@ def measure_rocks(
     marker_area_mm2: float | None = None,
     marker_aspect: float | None = None,
     mm_per_pixel: float | None = None,
-    far: Far = "top",
+    far: str | Sequence[str] = "top",
     run: str | Path | None = None,
     sam: bool = False,
     fines: float | None = None,
@@ -78,7 +79,8 @@ def measure_rocks(
 ) -> RockSizes:
     if (sam and (run or photos is None)) or (sieve and fines is not None):
         raise UsageError("--sam goes with photos and no --run. Give --fines or --sieve, not both.")
-    scale = Scale(marker_diameter_mm, marker_area_mm2, mm_per_pixel, far, marker_aspect)
+    far_edge, far_of_photos = read_far(far)
+    scale = Scale(marker_diameter_mm, marker_area_mm2, mm_per_pixel, far_edge, marker_aspect, far_of_photos)
     factor = USUAL_FACTOR if sieve else fines or 0
     method = Method(scale, tuple(rocks), marker, size, weighting, oversize_mm, tuple(sorted(bins_mm)), factor)
     language = choose_language(lang)

@@ -16,8 +16,9 @@ from mdata.measure.curves import (
     sizes_passed,
     sound_fits,
 )
-from mdata.measure.fines import MOST_FACTOR, Sieving
+from mdata.measure.fines import MOST_FACTOR
 from mdata.measure.rocks import BINS, Curve, Survey
+from mdata.measure.sieving import Sieving
 
 REPORTED = {"d10": 0.1, "d50": 0.5, "d80": 0.8}
 _MIN_FITTED = 10  # whole rocks

@@ -9,7 +9,7 @@ import numpy as np
 
 from mdata.core.geometry import areas_px2, box_ring
 from mdata.core.objects import Floats, Objects, Shape
-from mdata.measure.scale import PhotoScale, Scale, perspective_scale, uniform_scale
+from mdata.measure.scale import AGREEMENT, Far, PhotoScale, Scale, perspective_scale, uniform_scale
 from mdata.measure.shapes import Shapes, roundness
 from mdata.pages.language import tr
 
@@ -17,6 +17,7 @@ _WHOLE_ENOUGH = 0.9  # of a ball that the frame grazes
 _A_BALL, _NO_BALL = 0.8, 0.5  # roundness; a ball that is half hidden has 0.6
 _AN_ELLIPSE = 0.985  # area, over that of the ellipse with the same second moments; a rectangle has 0.955
 _SAME_ASPECT = 0.1
+_SIDE_BY_SIDE = 3  # two markers' distance across the photo, over that down it
 
 
 class Marker(NamedTuple):
@@ -55,7 +56,7 @@ def read_markers(markers: Objects, shapes: Shapes, rows: Sequence[int], scale: S
     return read
 
 
-def photo_scale(markers: Sequence[Marker], rock_nearness: Floats, scale: Scale) -> PhotoScale:
+def photo_scale(markers: Sequence[Marker], rock_nearness: Floats, scale: Scale, photo_name: str) -> PhotoScale:
     if not markers:
         return PhotoScale.refused(tr("it has no marker"))
     usable = [marker for marker in markers if not marker.fault]
@@ -67,7 +68,25 @@ def photo_scale(markers: Sequence[Marker], rock_nearness: Floats, scale: Scale) 
     marker_scales = np.array([marker.pixels_per_mm for marker in usable])
     if needed == 1:
         return uniform_scale(marker_scales)
-    return perspective_scale(np.array([marker.nearness for marker in usable]), marker_scales, rock_nearness)
+    fitted = perspective_scale(np.array([marker.nearness for marker in usable]), marker_scales, rock_nearness)
+    if fitted.refusal and scale.far == "top" and (far := _far_side(usable)):
+        on_its_side = tr(
+            "its markers lie side by side, yet differ in size. If the photo lies on its side, "
+            'add --far "{photo}={far}". If not, one of them is no marker',
+            photo=photo_name,
+            far=far,
+        )
+        return PhotoScale.refused(on_its_side)
+    return fitted
+
+
+def _far_side(markers: Sequence[Marker]) -> Far | None:
+    """The edge that would be farthest in a photo on its side, where the markers suggest one."""
+    smallest, *_, largest = sorted(markers, key=lambda marker: marker.pixels_per_mm)
+    are_side_by_side = abs(smallest.x_px - largest.x_px) > _SIDE_BY_SIDE * abs(smallest.y_px - largest.y_px)
+    if not are_side_by_side or smallest.pixels_per_mm > (1 - AGREEMENT) * largest.pixels_per_mm:
+        return None
+    return "left" if smallest.x_px < largest.x_px else "right"
 
 
 def _only_grazed(marker: Shape, shapes: Shapes, row: int) -> bool:

@@ -16,8 +16,8 @@ from mdata.measure import tables
 from mdata.measure.curves import sizes_passed
 from mdata.measure.drawings import Drawing, draw_photo
 from mdata.measure.figures import Figures
-from mdata.measure.fines import Sieving
 from mdata.measure.rocks import Survey
+from mdata.measure.sieving import Sieving
 from mdata.measure.wording import SIZE_NAMES, mm_text
 from mdata.pages import charts
 from mdata.pages.language import tr

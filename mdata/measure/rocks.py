@@ -84,6 +84,7 @@ class Survey:
         self.frames_px2 = frames.prod(axis=1)
         self.ground_px2 = self.frames_px2 - np.bincount(marker_photo_of, marker_shapes.areas_px2, len(photos))
         self.outlined_px2 = np.bincount(self.photo_of, self._shapes.areas_px2, len(photos))
+        self.given_scales = method.scale.of_photos(photos)
         self.markers, self.scales, pixels_per_mm = self._scales(marker_shapes)
         self.has_scale = np.array([scale.refusal is None for scale in self.scales], dtype=bool)
         self.areas_mm2 = self._shapes.areas_px2 / pixels_per_mm**2
@@ -145,19 +146,18 @@ class Survey:
 
     def _scales(self, marker_shapes: Shapes) -> tuple[list[list[Marker]], list[PhotoScale], Floats]:
         """Each photo's markers and scale, and the pixels per mm at each rock."""
-        scale = self.method.scale
-        if scale.mm_per_pixel:
-            given = 1 / scale.mm_per_pixel
+        if mm_per_pixel := self.method.scale.mm_per_pixel:
+            given = 1 / mm_per_pixel
             scales = [PhotoScale(given, given)] * len(self.photos)
             return [[] for _ in self.photos], scales, np.full(len(self.rocks), given)
-        nearness = scale.nearness(self._shapes.places)
-        markers = [
-            read_markers(self.marker_objects, marker_shapes, rows.tolist(), scale) for rows in self.marker_rows_of
-        ]
-        scales, pixels_per_mm = [], np.empty(len(self.rocks))
-        for photo_markers, rows in zip(markers, self.rows_of, strict=True):
-            scales.append(photo_scale(photo_markers, nearness[rows], scale))
-            pixels_per_mm[rows] = scales[-1].pixels_per_mm(nearness[rows])
+        markers, scales, pixels_per_mm = [], [], np.empty(len(self.rocks))
+        for number, (scale, rows) in enumerate(zip(self.given_scales, self.rows_of, strict=True)):
+            nearness = scale.nearness(self._shapes.places[rows])
+            markers.append(
+                read_markers(self.marker_objects, marker_shapes, self.marker_rows_of[number].tolist(), scale)
+            )
+            scales.append(photo_scale(markers[-1], nearness, scale, self.photos[number].name))
+            pixels_per_mm[rows] = scales[-1].pixels_per_mm(nearness)
         return markers, scales, pixels_per_mm
 
 

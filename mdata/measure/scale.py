@@ -1,18 +1,20 @@
 """Pixels per millimetre, for each place in a photo."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
 from mdata.core.errors import UsageError
 from mdata.core.objects import Floats
+from mdata.core.sample import Sample
 from mdata.pages.language import tr
 
 Far = Literal["top", "bottom", "left", "right", "none"]
 
-_AGREEMENT = 0.15
+AGREEMENT = 0.15
 _MOST_GAIN = 3  # how many times the markers' relative error a typical rock's may be
 _FARTHEST = 0.25  # of the farthest marker's scale: beyond that, a rock is too near the horizon to size
 _MOST_TOO_FAR = 0.05  # of a photo's rocks
@@ -28,16 +30,29 @@ class Scale:
     mm_per_pixel: float | None = None
     far: Far = "top"  # the edge of the photos that is farthest from the camera
     marker_aspect: float | None = None  # a flat marker's length over its width
+    far_of_photos: tuple[tuple[str, Far], ...] = ()  # names of photos that have another far edge
 
     def __post_init__(self) -> None:
         sizes = self.marker_diameter_mm, self.marker_area_mm2, self.mm_per_pixel
         given = [size for size in sizes if size is not None]
         if len(given) != 1 or not 0 < given[0] < math.inf:
             raise UsageError("Give one of --marker-diameter-mm, --marker-area-mm2 and --mm-per-pixel, above 0.")
-        if self.far not in get_args(Far):
-            raise UsageError(f"--far is one of {', '.join(get_args(Far))}.")
+        if not {self.far, *(far for _, far in self.far_of_photos)} <= {*get_args(Far)}:
+            raise UsageError(f"--far is one of {', '.join(get_args(Far))}. For one photo, write PHOTO=left.")
         if self.marker_aspect is not None and not (self.marker_area_mm2 and 1 <= self.marker_aspect < math.inf):
             raise UsageError("--marker-aspect is 1 or more, and goes with --marker-area-mm2.")
+
+    def of_photos(self, photos: Sequence[Sample]) -> list["Scale"]:
+        """Each with its own far edge."""
+        scales = [self] * len(photos)
+        for name, far in self.far_of_photos:
+            named = [number for number, photo in enumerate(photos) if _is_named(photo, name)]
+            if len(named) != 1:
+                raise UsageError(
+                    f"--far names {name}, and {len(named)} photos are called so. Name one as the report does."
+                )
+            scales[named[0]] = replace(self, far=far)
+        return scales
 
     def in_words(self) -> str:
         if self.mm_per_pixel:
@@ -50,6 +65,17 @@ class Scale:
         """Places are (n, 2), as shares of the width and the height. 0 is the far edge, and 1 the near one."""
         along = places[:, 0 if self.far in ("left", "right") else 1]
         return 1 - along if self.far in ("bottom", "right") else along
+
+
+def read_far(written: str | Sequence[str]) -> tuple[Far, tuple[tuple[str, Far], ...]]:
+    """`left` is for all photos, and `31.JPG=left` for one. Returns `Scale.far` and `Scale.far_of_photos`."""
+    parts = (entry.rpartition("=") for entry in ([written] if isinstance(written, str) else written))
+    edges = {name: cast(Far, edge) for name, _, edge in parts}
+    return edges.pop("", "top"), tuple(edges.items())
+
+
+def _is_named(photo: Sample, name: str) -> bool:
+    return f"/{photo.name}".casefold().endswith("/" + name.replace("\\", "/").casefold())
 
 
 class PhotoScale(NamedTuple):
@@ -72,7 +98,7 @@ class PhotoScale(NamedTuple):
 
 def uniform_scale(marker_scales: Floats) -> PhotoScale:
     mean = float(marker_scales.mean())
-    if (abs(marker_scales / mean - 1) >= _AGREEMENT).any():
+    if (abs(marker_scales / mean - 1) >= AGREEMENT).any():
         return PhotoScale.refused(tr("its markers differ in size, though --far is none"))
     return PhotoScale(mean, mean)
 
@@ -99,9 +125,9 @@ def perspective_scale(marker_nearness: Floats, marker_scales: Floats, rock_nearn
     fitted = shares(marker_nearness).sum(axis=1)
     if np.median(gains) > _MOST_GAIN:
         return PhotoScale.refused(too_close)
-    if (abs(fitted / marker_scales - 1) >= _AGREEMENT).any():
+    if (abs(fitted / marker_scales - 1) >= AGREEMENT).any():
         return PhotoScale.refused(tr("no one perspective explains its markers, so one of them is no marker"))
-    if fitted[marker_nearness.argmax()] < (1 - _AGREEMENT) * fitted[marker_nearness.argmin()]:
+    if fitted[marker_nearness.argmax()] < (1 - AGREEMENT) * fitted[marker_nearness.argmin()]:
         return PhotoScale.refused(
             tr("its near marker looks smaller than its far one, so one of them is no marker, or --far is wrong")
         )

@@ -105,8 +105,8 @@ def notes(survey: Survey, total: Figures, calibration: Calibration | None) -> It
         yield tr("Left out, {photos}: {why}.", photos=_some_of(names), why=why)
     lone = [
         photo.name
-        for photo, markers, has_scale in zip(survey.photos, survey.markers, survey.has_scale, strict=True)
-        if has_scale and len(markers) == 1 and survey.method.scale.far != "none"
+        for number, photo in enumerate(survey.photos)
+        if survey.has_scale[number] and len(survey.markers[number]) == 1 and survey.given_scales[number].far != "none"
     ]
     if lone:
         yield tr("With one marker, and so with no correction for perspective: {photos}.", photos=_some_of(lone))

@@ -6,30 +6,18 @@ Write every such text as `tr("whole sentence with {names}", names=...)`, in Pyth
 import gettext
 import locale
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache, reduce
 from pathlib import Path
 from typing import Literal, get_args
 
 from mdata.core.errors import UsageError
+from mdata.core.text import Text
+from mdata.core.text import tr as tr
 
 Language = Literal["en", "zh"]
 
 _LOCALE_VARIABLES = ("LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG")  # in gettext's order
-
-
-class Text(str):
-    """An English string that remembers what it was made from."""
-
-    message: str
-    values: Mapping[str, object]
-
-
-def tr(message: str, /, **values: object) -> Text:
-    """`message` is a literal, so that Babel can extract it. A value that is a `Text` is translated too."""
-    text = Text(message.format(**values))
-    text.message, text.values = message, values
-    return text
 
 
 def listing(texts: Iterable[str]) -> str:

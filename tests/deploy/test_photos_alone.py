@@ -24,6 +24,14 @@ def test_labelme_files_are_measured_with_no_project_and_the_report_names_what_is
     assert not (tmp_path / "mdata-work").exists()
 
 
+def test_a_chinese_report_says_in_chinese_why_a_file_is_missing(project, tmp_path):
+    photos = write_scenes(tmp_path / "blast", 3)
+    (photos / "1.json").write_text("{")
+    (photos / "2.jpg").write_bytes(b"no picture")
+    page = project.measure_rocks(photos, mm_per_pixel=1, lang="zh").report.read_text(encoding="utf-8")
+    assert "1.json: JSON 文件已损坏" in page and "2.jpg: 图像已损坏" in page
+
+
 def test_a_muck_pile_is_outlined_and_can_be_corrected_and_measured_again(samples, project, tmp_path, fo):
     pytest.importorskip("transformers")
     (tmp_path / "photos/north").mkdir(parents=True)

@@ -14,10 +14,10 @@ from mdata.core.objects import Objects, Shape
 from mdata.measure import wording
 from mdata.measure.curves import FITTED_SHARES, RosinRammler, Swebrec, intervals, sizes_passed
 from mdata.measure.figures import calibrate, figures_of
-from mdata.measure.fines import Sieving
 from mdata.measure.rocks import Method, Survey
-from mdata.measure.scale import Scale
+from mdata.measure.scale import Scale, read_far
 from mdata.measure.shapes import Shapes
+from mdata.measure.sieving import Sieving
 
 BALLS = Method(Scale(marker_diameter_mm=200))
 
@@ -182,8 +182,14 @@ def test_a_photo_on_its_side_needs_to_be_told_so():
     photo, widths_mm = slope(ball(1000, 200), ball(1020, 1300))
     turned = [shape._replace(outline=(shape.outline[0][:, ::-1],)) for shape in photo.objects]
     photo = sample("turned.jpg", turned, SIZE[::-1])
-    assert "same distance" in Survey([photo], BALLS).scales[0].refusal
+    assert '--far "turned.jpg=left"' in Survey([photo], BALLS).scales[0].refusal
     assert Survey([photo], Method(Scale(200, far="left"))).sizes_mm == pytest.approx(widths_mm, rel=0.005)
+    far, far_of_photos = read_far(["Turned.JPG=left"])
+    method = Method(Scale(200, far=far, far_of_photos=far_of_photos))
+    upright = slope(ball(1000, 200), ball(1020, 1300))[0]
+    assert Survey([upright, photo], method).sizes_mm == pytest.approx(np.tile(widths_mm, 2), rel=0.005)
+    with pytest.raises(MdataError, match="0 photos are called so"):
+        Survey([upright], method)
 
 
 def test_any_placing_of_two_or_three_balls_gives_the_sizes_or_a_refusal():
@@ -312,7 +318,35 @@ def test_a_sieve_analysis_sets_the_fines_and_extrapolated_figures_say_so(tmp_pat
     assert re.search(r"D10 about \d\d\.\d mm \(extrapolated\).*resolved from 4\d\.\d mm", in_words(photos, method))
 
 
-@pytest.mark.parametrize("text", ["", "10,0.2\n20,0.9", "10,50\n20,40", "10,5\n20;40", "10,5\n20,140", "nan,50"])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("size in cm,passing %\n2.54,8.5\n5.08,40", "utf-8"),
+        ("Sieve (in)\tPassing\n2\t40\n1\t8.5\nPan\t0", "utf-16"),
+        ("Abertura (µm);% pasante\n25400;8,5\n50800;40", "cp1252"),
+        ("序号,筛孔（厘米）,筛余 %,通过率 %\n1,5.08,60,40\n2,2.54,31.5,8.5\n合计,,100,", "gbk"),
+        ("size mm,mass kg,passing %\n25.4,2,8.5\n50.8,7,40", "utf-8-sig"),
+    ],
+)
+def test_a_sieve_file_is_read_by_its_header(tmp_path, text, encoding):
+    sieving = Sieving.read(write_text(tmp_path / "sieves.csv", text, encoding))
+    assert [*sieving.sizes_mm, *sieving.passing] == pytest.approx([25.4, 50.8, 0.085, 0.4])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mm,retained %\n10,20\n20,30",
+        "10,2,5\n20,7,40",
+        "mesh,passing\n4,5\n8,9",
+        "",
+        "10,0.2\n20,0.9",
+        "10,50\n20,40",
+        "10,5\n20;40",
+        "10,5\n20,140",
+        "nan,50",
+    ],
+)
 def test_a_wrong_sieve_file_is_refused_by_name(tmp_path, text):
     with pytest.raises(MdataError, match=r"sieves\.csv"):
         Sieving.read(write_text(tmp_path / "sieves.csv", text))

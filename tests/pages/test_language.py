@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import mdata.converters
 import mdata.pages
 from mdata.core.folding import LEAKS_STAMP
 from mdata.pages import charts
@@ -22,7 +23,11 @@ def test_every_message_is_in_the_compiled_catalogue_as_it_is_in_the_written_one(
     from babel.messages import extract, pofile
 
     methods = [("**.py", "python"), ("**.html", "jinja2")]
-    found = extract.extract_from_dir(PAGES.parent, methods, {"**.html": {"silent": "false"}}, keywords={"tr": None})
+    found = [
+        entry
+        for folder in (PAGES.parent, Path(mdata.converters.__file__).parent)  # a link, which Babel does not follow
+        for entry in extract.extract_from_dir(folder, methods, {"**.html": {"silent": "false"}}, keywords={"tr": None})
+    ]
     messages = {message for _, _, message, *_ in found}
     with (PAGES / "locale/zh/LC_MESSAGES/mdata.po").open("rb") as file:
         written = {entry.id: entry.string for entry in pofile.read_po(file) if entry.id and entry.string}
