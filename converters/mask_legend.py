@@ -62,7 +62,10 @@ def read_legend(files: Sequence[str], encoding: str) -> Legend:
         except LabelError as error:
             raise error.fatal(file, "Nothing was read, since the classes depend on this file") from error
     if other := next((legend for legend in legends if legend.by_number != legends[0].by_number), None):
-        raise MdataError(f"{legends[0].file} and {other.file} name the classes differently. Remove the wrong one.")
+        raise MdataError(
+            f"{legends[0].file} and {other.file} name the classes differently. "
+            "Remove the wrong one, or if each is right for its folder, import one folder at a time."
+        )
     return max(legends, key=lambda legend: len(legend.by_colour), default=Legend())
 
 

@@ -82,8 +82,10 @@ class Mask:
         return [Region(self.value_of(crop.code), crop.outline()) for crop in _crops(codes, skipped)]
 
     def has_white_frame(self) -> bool:
+        """Not where black gathers along the edges, as it does around an object that nearly fills the photo."""
         frame = np.concatenate([self.codes[0], self.codes[-1], self.codes[:, 0], self.codes[:, -1]])
-        return bool(self._is_white(frame).mean() > _WHITE_FRAME_SHARE)
+        white_share = self._is_white(frame).mean()
+        return bool(white_share > _WHITE_FRAME_SHARE and 1 - white_share <= 2 * (1 - self._is_white(self.codes).mean()))
 
     def invert(self) -> None:
         """Of a black and white mask."""

@@ -296,6 +296,12 @@ def test_white_rocks_that_black_lines_part_stay_the_objects(tmp_path):
     assert labels(write_set(tmp_path, [rocks])) == [["1"] * 6]
 
 
+def test_a_white_object_that_fills_all_but_a_corner_stays_the_object(tmp_path):
+    close_up = np.full((80, 100), 255, np.uint8)
+    close_up[:15, :15] = 0
+    assert areas_px2(only(read("masks", write_set(tmp_path, [close_up]))).objects).tolist() == [8000 - 225]
+
+
 def test_greys_on_white_have_white_as_the_background(tmp_path):
     assert labels(write_set(tmp_path, [255 - bands(0, 155, 55)])) == [["100", "200"]]
 
