@@ -1,5 +1,6 @@
-"""Another detector's output: a COCO results list, or a folder of YOLO txt files with confidences."""
+"""Another detector's output: a COCO results list, a folder of YOLO txt files with confidences, or `mdata predict`'s."""
 
+import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from mdata.converters.paths import stem_of
 from mdata.converters.reading import DEFAULT_ENCODING, MALFORMED, LabelError, cause, class_name, read_json, read_text
 from mdata.converters.repair import refuse_shares
 from mdata.converters.source_keys import kept
+from mdata.converters.writing import MANIFEST
 from mdata.converters.yolo_layout import is_class_file, read_class_file
 from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
@@ -22,6 +24,7 @@ from mdata.core.geometry import box_ious
 from mdata.core.objects import Objects, Shape
 from mdata.core.sample import Sample
 
+LINES_FILE = "predictions.jsonl"  # of `mdata predict`
 _MATCH_IOU = 0.5
 _CLEAR_LEAD = 3  # a numbering is the one meant if it puts more than this many times as many results on objects
 
@@ -33,7 +36,12 @@ def read_predictions(path: Path, dataset: Dataset) -> dict[str, Objects]:
     """By sample id, for the images that the file speaks of. One bad entry refuses all: a part would score wrongly."""
     if not path.exists():
         raise MdataError(f"{path} does not exist.")
-    predictions = _read_coco(path, dataset) if path.suffix.lower() == ".json" else _read_yolo(path.resolve(), dataset)
+    if lines := _lines_file(path.resolve()):
+        predictions = _read_lines(lines, dataset)
+    elif path.suffix.lower() == ".json":
+        predictions = _read_coco(path, dataset)
+    else:
+        predictions = _read_yolo(path.resolve(), dataset)
     return {id_: _objects(shapes) for id_, shapes in predictions.items()}
 
 
@@ -235,6 +243,41 @@ def _matches(reading: _Reading, dataset: Dataset) -> int:
             overlapping = box_ious(most_confident.boxes_xyxy, truth.boxes_xyxy) >= _MATCH_IOU
             count += int((same_class & overlapping).any(axis=0).sum())
     return count
+
+
+def _lines_file(path: Path) -> Path | None:
+    """The label files that `predict --format` writes stand for its lines, as some lack confidences."""
+    if path.suffix.lower() == ".jsonl":
+        return path
+    exports = [folder for folder in (path, *path.parents) if (folder / MANIFEST).is_file()]
+    folders = [path, *(export.parent for export in exports[:1])]
+    return next((folder / LINES_FILE for folder in folders if (folder / LINES_FILE).is_file()), None)
+
+
+def _read_lines(file: Path, dataset: Dataset) -> _Reading:
+    predictions, stems, by_content = {}, _Stems(dataset), defaultdict(list)
+    for sample in dataset.samples:
+        if sample.content:
+            by_content[sample.content].append(sample)
+    for number, text in enumerate(file.read_bytes().splitlines(), 1):
+        try:
+            line = json.loads(text)
+            if "video" in line:
+                raise LabelError("frames of a video cannot be scored; import them, and use `mdata evaluate RUN --on`")
+            for sample in by_content.get(line.get("content")) or [stems.find(line["image"])]:
+                is_same_size = (line["width"], line["height"]) == (sample.width, sample.height)
+                if not is_same_size or (sample.content and line.get("content", sample.content) != sample.content):
+                    raise LabelError(f"the project's {sample.name} is another picture than the one that was predicted")
+                predictions[sample.id] = [_shape_of_row(row) for row in line["objects"]]
+        except (LabelError, *MALFORMED) as error:
+            raise LabelError(cause(error)).fatal(f"{file}, line {number}", "Nothing was scored") from error
+    return predictions
+
+
+def _shape_of_row(row: Mapping[str, Any]) -> Shape:
+    outline = tuple(np.array(ring, dtype=float).reshape(-1, 2) for ring in row.get("outline", ()))
+    x0, y0, x1, y1 = map(float, row["box_xyxy"])
+    return _scored(Shape(str(row["class"]), (x0, y0, x1, y1), outline, score=row["score"]))
 
 
 def _read_yolo(path: Path, dataset: Dataset) -> _Reading:

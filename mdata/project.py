@@ -325,17 +325,34 @@ class Project:
 
     @collector_paused()
     @on_chosen_device
-    def evaluate(self, run: str | None = None, **options: Any) -> Evaluation:
+    def evaluate(
+        self,
+        run: str | None = None,
+        *,
+        on: Names | None = None,
+        tags: Names = (),
+        classes: Names = (),
+        view: str | None = None,
+        **options: Any,
+    ) -> Evaluation:
         """Score a run, by default the latest, against the labels as they are now, and write its report.
 
+        `on` (a tag, a saved view or images; `[]` for all), `tags`, `classes` and `view` choose other images to score
+        its model on, less those that it saw. That makes a new run, which `name` may name.
         `predictions` is another detector's output, which becomes a run; `fold`, `split` and `name` go with it.
         `by` names fields to break the score down by, `under` effects to simulate, and `false_alarms` a budget for
         each image that sets the threshold in the place of the best F1. The run keeps that budget until `best_f1`.
         `lang` is the report's language: "en" or "zh", and by default the system's.
         """
+        from mdata.editing.choosing import as_choice
         from mdata.experiments.evaluating import evaluate
 
-        return evaluate(self._repository, run, **options)
+        words = _listed(on or ())
+        named: dict[str, Any] = as_choice(words[0], self.dataset()) if len(words) == 1 else {"images": words}
+        choice = self._choice(
+            named.get("images", ()), [*named.get("tags", ()), *_listed(tags)], classes, named.get("view", view)
+        )
+        return evaluate(self._repository, run, on=choice if choice or on is not None else None, **options)
 
     @collector_paused()
     def compare(self, *runs: str, under: Sequence[str] = ()) -> Compared:
@@ -412,7 +429,8 @@ class Project:
         `selection` is a tag, an image or a saved view. With `out`, or where labelme cannot open, the copy is only
         written; `merge_annotations` takes it back.
         """
-        from mdata.review.annotating import annotate, as_choice
+        from mdata.editing.choosing import as_choice
+        from mdata.review.annotating import annotate
 
         selected = as_choice(selection, self.dataset()) if selection else {}
         return annotate(self._repository, self._choice(**selected | choice), out=out)

@@ -59,6 +59,8 @@ class Run:
     size: str = "small"
     options: str = ""  # the other options that shaped it, as typed
     release: str = ""  # that has the very data that it trained on
+    source: str = ""  # the run whose models made its predictions, if it is that run scored on chosen images
+    unscored: int = 0  # how many of those images were left out, as the models had seen them or their kin
     finished: bool = False
     format: int = FORMAT
 
@@ -73,6 +75,14 @@ class Run:
     @property
     def is_scored(self) -> bool:
         return self.finished and bool(self.splits[0].test_ids)
+
+    @property
+    def has_model(self) -> bool:
+        """Whether its folder holds trained weights."""
+        return self.finished and self.model != EXTERNAL and not self.source
+
+    def model_folder(self, root: Path, split: Split) -> Path:
+        return _runs_folder(root) / (self.source or self.name) / split.name
 
     def folder(self, root: Path) -> Path:
         return _runs_folder(root) / self.name

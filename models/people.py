@@ -2,9 +2,9 @@
 
 import torch
 
-from mdata.core.images import MAX_SIDE_PX, Pixels
+from mdata.core.images import Pixels
 from mdata.core.progress import Reporter
-from mdata.inference.network import Card, Detections
+from mdata.inference.network import ANY_SIDE_PX, Card, Detections
 from mdata.models.device import best_device, enough_memory
 from mdata.models.hub import load_from_hub
 from mdata.models.networks.backbone import normalised
@@ -19,7 +19,7 @@ class People:
     """DETR. It knows people of any size, so photos are never tiled for it."""
 
     def __init__(self, threshold: float | None, reporter: Reporter) -> None:
-        self.card = Card("detr", ("person",), _THRESHOLD if threshold is None else threshold, _SIDE_PX, MAX_SIDE_PX)
+        self.card = Card("detr", ("person",), _THRESHOLD if threshold is None else threshold, _SIDE_PX, ANY_SIDE_PX)
         self._model = load_from_hub(_REPOSITORY, "DetrForObjectDetection", reporter)
 
     @torch.no_grad()

@@ -1,6 +1,7 @@
 """A trained detector, run by torch or, where that pays, by the runtime of `mdata predict`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import torch
 
@@ -10,6 +11,8 @@ from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
 from mdata.inference.network import MIN_SCORE, Card, Detections, Network, detect_objects, padded
 from mdata.inference.runtime import OnnxNetwork
+from mdata.inference.tiling import Predictor
+from mdata.models.building import load_model
 from mdata.models.config import ModelConfig
 from mdata.models.device import best_device, enough_memory
 from mdata.models.networks.detector import Detector
@@ -52,3 +55,10 @@ def predictions(
         detect_objects(network, pixels, sample.width, sample.height)
         for sample, pixels in zip(samples, loaded, strict=True)
     )
+
+
+def predict_photos(weights: Path, samples: Sequence[Sample]) -> Iterator[Objects]:
+    """As `mdata predict` would, whatever their size, but down to the least confidence."""
+    predictor = Predictor(network_for(load_model(weights), len(samples)))
+    loaded = map_threads(lambda sample: predictor.load(sample.path, sample.width, sample.height), samples)
+    return (predictor(pixels, sample.width, sample.height) for sample, pixels in zip(samples, loaded, strict=True))

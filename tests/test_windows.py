@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import mdata
-from making import all_gone, on_folder, run_mdata, write_scenes, write_text
+from making import Listener, all_gone, on_folder, run_mdata, write_scenes, write_text
 from mdata.cli.terminal import listed
 from mdata.core import files
 from mdata.editing import relinking
@@ -24,14 +24,6 @@ from mdata.store import service
 from mdata.store.start_failure import start_failure
 
 ON_WINDOWS = sys.platform == "win32"
-
-
-class Listener(mdata.Reporter):
-    def __init__(self):
-        self.said = []
-
-    def say(self, message):
-        self.said.append(message)
 
 
 @pytest.fixture
@@ -126,7 +118,7 @@ def test_a_table_that_is_open_stops_no_evaluation(imported, tmp_path, held):
         mdata.Project(imported.root, listener).evaluate(false_alarms=2)
     (beside,) = set((folder / "tables").iterdir()) - tables
     assert all(file.exists() for file in tables)
-    assert "classes.csv is open" in listener.said[-1] and beside.name in listener.said[-1]
+    assert "classes.csv is open" in listener.heard[-1] and beside.name in listener.heard[-1]
     fresh = beside.read_bytes()
     assert imported.evaluate().operating_point.false_alarm_budget == 2
     assert set((folder / "tables").iterdir()) == tables and (folder / "tables/classes.csv").read_bytes() == fresh

@@ -15,6 +15,7 @@ from mdata.core.errors import RUNTIME_CURE, MdataError, UsageError
 
 _DISK_FULL = "The disk of the project, the output or the database is full. Make room, and run the command again."
 _DLL_ERRORS = (126, 127, 1114)  # Windows' codes, as torch passes them on: not found, too old, would not start
+_USUAL_VALUES = {"--ray": "local", "--on": ""}
 
 app = typer.Typer(
     help="From labelled mine photos to a score that can be believed. Try `mdata demo`.",
@@ -53,7 +54,7 @@ def main() -> None:
     gc.set_threshold(200_000)  # imports and labels make millions of objects, and next to no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as orderly an end as Ctrl-C
     try:
-        app(training.with_ray_address(sys.argv[1:]))
+        app(with_usual_values(sys.argv[1:]))
     except MdataError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except ImportError as error:
@@ -71,6 +72,15 @@ def main() -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the work is over, and only the orderly exit is left
         if "triton" not in sys.modules:  # torch's compiler, which would print its frozen objects as leaks
             gc.freeze()  # the exit need not search what is about to go
+
+
+def with_usual_values(arguments: list[str]) -> list[str]:
+    """typer has no option whose value may be left out."""
+    following = [*arguments[1:], "-"]
+    return [
+        f"{argument}={_USUAL_VALUES[argument]}" if argument in _USUAL_VALUES and after.startswith("-") else argument
+        for argument, after in zip(arguments, following, strict=False)
+    ]
 
 
 def _fail(message: str, exit_code: int) -> None:

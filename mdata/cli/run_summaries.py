@@ -35,7 +35,7 @@ def evaluated(result: Evaluation, then: str = "Next: mdata app") -> Iterator[str
 def final(result: FinalRun) -> Iterator[str]:
     yield f"Run {result.run} ({result.model}) trained on everything but a locked test set, so it has no score."
     yield f"It is in {result.folder}"
-    yield "Next: mdata predict PHOTOS, or mdata export onnx FILE"
+    yield f"Next: mdata predict PHOTOS, or with a locked test set: mdata evaluate {result.run} --on test"
 
 
 def ranked(result: Ranking) -> Iterator[str]:
@@ -43,6 +43,8 @@ def ranked(result: Ranking) -> Iterator[str]:
 
     scored = [run for run in result.runs if isinstance(run, Evaluation)]
     yield from (line for run in result.runs if not isinstance(run, Evaluation) for line in final(run))
+    if result.diverged:
+        yield f"Diverged, and so left out: {', '.join(result.diverged)}. Train them with a lower --set learning_rate."
     if scored:
         rows = [
             (

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mdata.cli import run_summaries as summaries
+from mdata.cli.choosing import Classes, Tags, View, chosen
 from mdata.cli.curating import KEYS
 from mdata.cli.terminal import Device, Json, Lang, listed, open_project, show
 
@@ -14,12 +15,22 @@ Under = Annotated[str, Option(help="Also score under these simulated effects, su
 
 def evaluate(
     run: Annotated[str | None, Argument(metavar="[RUN]", help="By default the latest.")] = None,
+    images: Annotated[list[str] | None, Argument(metavar="[IMAGE]...", help="More images for --on.")] = None,
+    on: Annotated[
+        str | None,
+        Option(
+            metavar="[CHOICE]", help="Score its model on other images: a tag, a view, files, or --tag and the like."
+        ),
+    ] = None,
+    tags: Tags = None,
+    classes: Classes = None,
+    view: View = None,
     predictions: Annotated[
-        Path | None, Option(help="Another detector's output: a COCO results file, or a folder of YOLO txt files.")
+        Path | None, Option(help="A COCO results file, a folder of YOLO txt files, or what `mdata predict` wrote.")
     ] = None,
     fold: Annotated[int | None, Option(help="With --predictions: score this fold only.")] = None,
     split: Annotated[str | None, Option(help="With --predictions: score the images with this tag only.")] = None,
-    name: Annotated[str | None, Option(help="With --predictions: a name for the run that they become.")] = None,
+    name: Annotated[str | None, Option(help="With --on or --predictions: a name for the new run.")] = None,
     by: Annotated[list[str] | None, Option(help=f"Break the score down by this: {KEYS}. Repeatable.")] = None,
     under: Under = "",
     false_alarms: Annotated[
@@ -32,8 +43,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a run and write its report. It goes by the labels as they are now."""
+    words = [word for word in (on, *(images or ())) if word]
     result = open_project().evaluate(
         run,
+        on=words if words or on is not None else None,
+        **chosen(None, tags, classes, view),
         predictions=predictions,
         fold=fold,
         split=split,

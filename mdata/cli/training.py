@@ -91,15 +91,6 @@ def _keywords(context: Context) -> dict[str, Any]:
     return {name: readers[name](value) if name in readers else value for name, value in given.items()}
 
 
-def with_ray_address(arguments: list[str]) -> list[str]:
-    """typer has no option whose value may be left out."""
-    following = [*arguments[1:], "-"]
-    return [
-        "--ray=local" if argument == "--ray" and after.startswith("-") else argument
-        for argument, after in zip(arguments, following, strict=False)
-    ]
-
-
 def _parsed(written: list[str] | None) -> dict[str, Any]:
     settings = {}
     for name, equals, text in (half_width(entry).partition("=") for entry in written or ()):

@@ -176,7 +176,12 @@ def _upright(pixels: NDArray, header: Header) -> NDArray:
 
 
 def shrunk(pixels: Pixels, longest_side: int) -> Pixels:
-    shrink = max(1, max(pixels.shape[:2]) / longest_side)
+    return scaled(pixels, min(longest_side, max(pixels.shape[:2])))
+
+
+def scaled(pixels: Pixels, longest_side: int) -> Pixels:
+    """Shrunk or enlarged."""
+    shrink = max(pixels.shape[:2]) / longest_side
     return _resized(pixels, pixels.shape[1] / shrink, pixels.shape[0] / shrink)
 
 

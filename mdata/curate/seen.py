@@ -31,5 +31,15 @@ def would_leak(seen: Set[str], dataset: Dataset, split: Split) -> bool:
     return not seen.isdisjoint(known_as)
 
 
+def seen_ids(seen: Set[str], dataset: Dataset) -> set[str]:
+    """The originals that have one of these contents, or had it earlier."""
+    originals = [sample for sample in dataset.samples if sample.is_original]
+    ids = {sample.id for sample in originals if _content(sample) in seen}
+    ids.update(line.sample_id for line in dataset.ledger.values() if not seen.isdisjoint(line.earlier_contents))
+    if any(len(id_) == FILE_ID_DIGITS for id_ in seen):
+        ids.update(sample.id for sample in originals if format1_file_id(sample.path) in seen)
+    return ids
+
+
 def _content(sample: Sample) -> str:
     return sample.content or (read_header(sample.path).content if is_intact(sample) else "")

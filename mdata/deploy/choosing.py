@@ -13,7 +13,7 @@ from mdata.history.log import History
 from mdata.history.snapshot import Snapshot
 from mdata.inference.runtime import OnnxNetwork
 from mdata.inference.tiling import Predictor
-from mdata.runs import EXTERNAL, WEIGHTS, Run, list_runs, read_model_record
+from mdata.runs import WEIGHTS, Run, list_runs, read_model_record
 
 _UNSCORED_THRESHOLD = 0.3
 _LEAST_STEPS_SHARE = 0.1
@@ -28,7 +28,7 @@ class Chosen(NamedTuple):
 
 
 def trained_runs(root: Path) -> list[Run]:
-    return [run for run in list_runs(root) if run.finished and run.model != EXTERNAL]
+    return [run for run in list_runs(root) if run.has_model]
 
 
 def default_run(root: Path, name: str | None = None) -> Run:

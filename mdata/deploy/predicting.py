@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from mdata.converters.formats import FORMATS
+from mdata.converters.predictions import LINES_FILE
 from mdata.converters.reading import Problem
 from mdata.converters.source_keys import MODEL_LABELLED_FLAG, keep
 from mdata.converters.writing import Export, save
@@ -71,7 +72,7 @@ class PredictionWriter:
         rules, started = parse_rules(alarms, self.card.classes), time.perf_counter()
         watchers = [Alarms(rules, zone) for _ in self.sources.videos]
         self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / "predictions.jsonl").open("wb") as lines:
+        with (self.folder / LINES_FILE).open("wb") as lines:
             photos = [sample if labels else None for sample in self._photos(lines)]
             clips = [self._clip(*pair, fps, lines) for pair in zip(self.sources.videos, watchers, strict=True)]
         if labels and photos:
@@ -87,7 +88,7 @@ class PredictionWriter:
     def _photos(self, lines: BinaryIO) -> Iterator[Sample]:
         def noted() -> Iterator[tuple[Sample, Pixels, Path]]:
             for sample, pixels in self.sources.photos(self.predictor):
-                self._note(sample, {"image": sample.name}, lines)
+                self._note(sample, {"image": sample.name, "content": sample.content}, lines)
                 yield sample, pixels, self._new_file("drawn", sample.name, ".jpg")
 
         def draw(photo: tuple[Sample, Pixels, Path]) -> Sample:

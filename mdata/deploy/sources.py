@@ -1,5 +1,6 @@
 """New photos and video, run through a detector one picture at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
@@ -16,6 +17,8 @@ from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.inference.tiling import Predictor
+
+_CLEAR_LEAD = 10  # frames
 
 
 class Sources:
@@ -41,8 +44,11 @@ class Sources:
 
         def load(path: Path) -> tuple[Sample, Pixels] | Problem:
             try:
-                width, height = read_header(path)[:2]
-                sample = Sample(path, self.name_of(path), width, height, id=stable_id(str(path)))
+                header = read_header(path)
+                width, height = header.width, header.height
+                sample = Sample(
+                    path, self.name_of(path), width, height, id=stable_id(str(path)), content=header.content
+                )
                 return sample, predictor.load(path, width, height)
             except ImageError as error:
                 return Problem(path, None, error.cause, rejected=True)
@@ -51,14 +57,14 @@ class Sources:
             if isinstance(loaded, Problem):
                 self.problems.append(loaded)
             else:
-                yield self._searched(predictor, *loaded)
+                yield self._searched(predictor, *loaded, Counter())
 
     def frames(self, video: Path, predictor: Predictor, per_second: float | None) -> Iterator[tuple[Sample, Pixels]]:
-        name = self.name_of(video)
+        name, wins = self.name_of(video), Counter[int]()
         try:
             for time_s, pixels in self.reporter.track(read_frames(video, per_second), name):
                 frame = Sample(video, name, pixels.shape[1], len(pixels), clip=name, time_s=time_s)
-                yield self._searched(predictor, frame, pixels)
+                yield self._searched(predictor, frame, pixels, wins)
         except VideoError as error:
             self.problems.append(Problem(video, None, str(error), rejected=True))
 
@@ -66,16 +72,22 @@ class Sources:
         for stream in [self.photos(predictor), *(self.frames(video, predictor, per_second) for video in self.videos)]:
             yield from (sample for sample, _ in stream)
 
-    def _searched(self, predictor: Predictor, sample: Sample, pixels: Pixels) -> tuple[Sample, Pixels]:
-        if not self._told_of_tiles and not predictor.side_px and predictor.is_tiled(sample.width, sample.height):
+    def _searched(
+        self, predictor: Predictor, sample: Sample, pixels: Pixels, wins: Counter[int]
+    ) -> tuple[Sample, Pixels]:
+        """`wins` counts the frames of a video that each side has suited best. Once that is clear, only it is tried."""
+        sides = predictor.sides_for(sample.width, sample.height)
+        if len(sides) > 1 and abs(wins[sides[0]] - wins[sides[1]]) >= _CLEAR_LEAD:
+            sides = (max(sides, key=wins.__getitem__),)
+        objects, side = predictor.search(pixels, sample.width, sample.height, sides)
+        wins[side] += bool(objects)
+        if not self._told_of_tiles and len(sides) > 1 and side > predictor.network.card.longest_side_px:
             self._told_of_tiles = True
-            card = predictor.network.card
             self.reporter.say(
-                f"{sample.name} is far larger than the {card.photo_side_px}-pixel photos that the model learned from, "
-                "so it is searched in tiles. If it shows the same view with more pixels, "
-                f"add `--side {card.longest_side_px}`."
+                f"{sample.name} looks like a wider view than the model learned from, so it is searched in tiles. "
+                f"`--side {sides[0]}` takes every photo for the usual view, and `--side {side}` for such a wide one."
             )
-        return replace(sample, objects=predictor(pixels, sample.width, sample.height)), pixels
+        return replace(sample, objects=objects), pixels
 
 
 def output_folder(root: Path, out: str | Path | None, kind: str) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
@@ -69,6 +70,17 @@ class Choice:
     def originals(self, dataset: Dataset) -> list[Sample]:
         """For work that is never done on a copy. One that is chosen stands for its original."""
         return list(dict.fromkeys(map(dataset.source_of, self.among(dataset))))
+
+
+def as_choice(selection: str, dataset: Dataset) -> dict[str, Any]:
+    """A word that may be a tag, an image or a saved view, as the field of a `Choice` that it is."""
+    if any(selection in sample.tags for sample in dataset.samples):
+        return {"tags": [selection]}
+    try:
+        named_images(dataset, [selection])
+    except UnknownImageError:
+        return {"view": selection}
+    return {"images": [selection]}
 
 
 def named_images(dataset: Dataset, names: Sequence[str]) -> list[Sample]:

@@ -1,14 +1,14 @@
 """Compares runs with the first of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from mdata.core.errors import MdataError, UsageError
 from mdata.curate.joining import with_families
 from mdata.experiments.evaluating import SEVERITIES, RunEvaluator
 from mdata.history.repository import Repository
-from mdata.runs import EXTERNAL, Run, scored_run
+from mdata.runs import Run, scored_run
 from mdata.scoring.comparison import Difference, difference
 from mdata.scoring.evaluation import warnings
 from mdata.scoring.scores import Scorer
@@ -26,6 +26,9 @@ def compare(repository: Repository, names: Sequence[str], under: Sequence[str]) 
         raise UsageError("Name two runs or more. `mdata stats` lists them.")
     runs = [scored_run(repository.root, name) for name in names]
     dataset, _ = with_families(repository, folds=False)
+    notes: list[str] = []
+    if any(run.source for run in runs):
+        runs, notes = _on_shared_images(runs)
     evaluators = [RunEvaluator(repository.root, run, dataset, repository.reporter) for run in runs]
     first, *others = evaluators
     for other in others:
@@ -37,12 +40,29 @@ def compare(repository: Repository, names: Sequence[str], under: Sequence[str]) 
         for other in others:
             scorers = base, _scorer(other, effect, severity)
             differences.append(difference((first.run.name, other.run.name), scorers, condition))
-    notes = [
+    notes += [
         f"{run.name}: {warning}"
         for run in runs
         for warning in warnings(any(split.allows_leaks for split in run.splits), run.is_stale(dataset))
     ]
     return Compared(len(first.samples), differences, notes)
+
+
+def _on_shared_images(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
+    """Models of different weeks have seen different images. With a note for each run that loses some."""
+    scored = [{id_ for split in run.splits for id_ in split.test_ids} for run in runs]
+    if not (shared := set.intersection(*scored)):
+        raise MdataError("These runs were scored on no image in common. Run `mdata evaluate RUN --on` for each.")
+    narrowed = []
+    for run in runs:
+        splits = (replace(split, test_ids=tuple(filter(shared.__contains__, split.test_ids))) for split in run.splits)
+        narrowed.append(replace(run, splits=tuple(split for split in splits if split.test_ids)))
+    notes = [
+        f"{run.name}: {len(ids - shared):,} of its {len(ids):,} images are left out, as not every run has them."
+        for run, ids in zip(runs, scored, strict=True)
+        if ids != shared
+    ]
+    return narrowed, notes
 
 
 def _scorer(evaluator: RunEvaluator, effect: str | None, severity: float) -> Scorer:
@@ -57,10 +77,11 @@ def _check_paired(first: Run, second: Run) -> None:
     if first_images != second_images:
         shared = len(first_images & second_images)
         why = f"{len(first_images)} and {len(second_images)} images, of which they share {shared}"
-    elif first_folds != second_folds and EXTERNAL not in (first.model, second.model):
+    elif first_folds != second_folds and first.has_model and second.has_model:
         why = "the same images, but in other folds"
     else:
         return
     raise MdataError(
-        f"{first.name} and {second.name} cannot be paired: they were scored on {why}. Train both on the same folds."
+        f"{first.name} and {second.name} cannot be paired: they were scored on {why}. Train both on the same folds, "
+        "or score both on the same images with `mdata evaluate RUN --on`."
     )

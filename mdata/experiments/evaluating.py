@@ -15,6 +15,7 @@ from mdata.core.files import replace_tables
 from mdata.core.objects import NO_OBJECTS, Flags, Objects
 from mdata.core.progress import SILENT, Reporter
 from mdata.curate.keys import key_reader, sort_key
+from mdata.editing.choosing import Choice
 from mdata.experiments.outcomes import store_outcomes
 from mdata.history.repository import Repository
 from mdata.pages.language import choose_language, tr
@@ -43,6 +44,7 @@ def evaluate(
     repository: Repository,
     run: str | None,
     *,
+    on: Choice | None = None,
     predictions: str | Path | None = None,
     fold: int | None = None,
     split: str | None = None,
@@ -53,14 +55,21 @@ def evaluate(
     best_f1: bool = False,
     lang: str | None = None,
 ) -> Evaluation:
-    if (run, predictions).count(None) == 0 or (predictions is None and (fold, split, name) != (None,) * 3):
-        raise UsageError("Name a run, or give --predictions; --fold, --split and --name go with the latter.")
+    makes_run = predictions is not None or on is not None
+    if (run, on) != (None, None) if predictions is not None else (fold, split) != (None, None):
+        raise UsageError("Name a run, perhaps with --on, or give --predictions; --fold and --split go with the latter.")
+    if name is not None and not makes_run:
+        raise UsageError("--name is for the new run that --on or --predictions makes.")
     if false_alarms is not None and (best_f1 or not 0 <= false_alarms < math.inf):
         raise UsageError("Give --best-f1, or --false-alarms of 0 or more.")
     check_effects(under, "--under")
     language = choose_language(lang)
     dataset = repository.read()
-    if predictions is None:
+    if on is not None:
+        from mdata.experiments.rescoring import run_on
+
+        chosen, dataset = run_on(repository, run, on, name)
+    elif predictions is None:
         chosen = scored_run(repository.root, run)
     else:
         from mdata.experiments.external import adopt
@@ -72,7 +81,7 @@ def evaluate(
         evaluator = RunEvaluator(repository.root, chosen, dataset, repository.reporter)
         evaluation, scorer = evaluator.evaluate(by, under, false_alarms, language)
     except BaseException:
-        if predictions is not None:  # the run that was just made would block its name
+        if makes_run:  # the run that was just made would block its name
             shutil.rmtree(chosen.folder(repository.root))
         raise
     store_outcomes(repository, chosen, dataset, scorer)
@@ -108,7 +117,9 @@ class RunEvaluator:
             if any(sample.id not in known for sample in held_out):
                 from mdata.models.conditions import predict_under
 
-                predicted = predict_under(self.folder / split.name, held_out, effect, severity, self.reporter)
+                predicted = predict_under(
+                    self.run.model_folder(self.root, split), held_out, effect, severity, self.reporter
+                )
                 save_predictions(self.folder / split.name, predicted, condition)
                 known |= predicted
         return known
@@ -120,7 +131,7 @@ class RunEvaluator:
         scorer = self.scorer(predictions, false_alarms_per_image)
         fold_numbers = np.array([self.fold_of[sample.id] for sample in self.samples])
         folds = scorer.by_images({split.name: fold_numbers == fold for fold, split in enumerate(self.run.splits)})
-        trained = [] if self.run.model == EXTERNAL else [self.folder / split.name for split in self.run.splits]
+        trained = [self.folder / split.name for split in self.run.splits] if self.run.has_model else []
         covered = sum(sample.id in predictions for sample in self.samples)
         scores = {kind: scorer.overall(kind) for kind in scorer.matches}
         seconds = [read_model_record(folder).seconds_per_image for folder in trained]
@@ -187,6 +198,13 @@ class RunEvaluator:
                     "`mdata export --fold N` gives sets that do not leak."
                 )
             )
+        if self.run.unscored:
+            notes.append(
+                tr(
+                    "Chosen images that are left out, as the model saw them or their look-alikes: {count:,}.",
+                    count=self.run.unscored,
+                )
+            )
         if gone := len(self.fold_of) - scored:
             notes.append(
                 tr("Images of the run that are no longer in the project, or no longer labelled: {gone:,}.", gone=gone)
@@ -205,6 +223,7 @@ class RunEvaluator:
         if run.model != EXTERNAL:
             facts = {
                 tr("model"): f"{run.model} ({run.size})",
+                tr("from"): run.source,
                 tr("budget"): run.budget,
                 tr("options"): run.options,
                 tr("release"): run.release,

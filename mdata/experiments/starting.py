@@ -9,7 +9,7 @@ from mdata.curate.seen import would_leak
 from mdata.models.building import seen_by
 from mdata.models.config import ModelConfig
 from mdata.models.weights import COCO_RETINANET, Pretrained
-from mdata.runs import EXTERNAL, WEIGHTS, list_runs
+from mdata.runs import WEIGHTS, list_runs
 
 
 def starting_weights(
@@ -37,7 +37,7 @@ def starting_weights(
 def _files(named: str | Path, root: Path, split: Split) -> list[Path]:
     """Those that `named` can mean, the likeliest first."""
     for run in list_runs(root):
-        if run.name == str(named) and run.finished and run.model != EXTERNAL:
+        if run.name == str(named) and run.has_model:
             names = sorted((trained.name for trained in run.splits), key=lambda name: name != split.name)
             return [run.folder(root) / name / WEIGHTS for name in names]
     if not (file := Path(named).expanduser().resolve()).is_file():

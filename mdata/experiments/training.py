@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdata.core.dataset import Dataset, Split
+from mdata.core.errors import MdataError
 from mdata.core.files import held_alone
 from mdata.core.progress import Reporter
 from mdata.curate.seen import contents
@@ -22,6 +23,7 @@ from mdata.history.snapshot import Snapshot
 from mdata.models.catalog import MODELS, choose_models
 from mdata.models.config import Budget
 from mdata.models.training.jobs import Job, expected_seconds, train_split
+from mdata.models.training.loop import DivergedError
 from mdata.models.training.workers import Workers, open_workers
 from mdata.runs import Run, is_trained, list_runs, new_name
 from mdata.scoring.evaluation import Evaluation
@@ -51,11 +53,12 @@ class Ranking:
     box: "AveragePrecision | None"
     mask: "AveragePrecision | None"
     runs: list["Evaluation | FinalRun"]
+    diverged: list[str]  # the runs that have no model and no score
 
     @classmethod
-    def of(cls, runs: list["Evaluation | FinalRun"]) -> "Ranking":
+    def of(cls, runs: list["Evaluation | FinalRun"], diverged: list[str]) -> "Ranking":
         ranked = sorted(runs, key=lambda run: -run.box.ap if run.box else 0)
-        return cls(ranked[0].run, ranked[0].box, ranked[0].mask, ranked)
+        return cls(ranked[0].run, ranked[0].box, ranked[0].mask, ranked, diverged)
 
 
 class _Wanted(NamedTuple):
@@ -74,14 +77,21 @@ def train(repository: Repository, options: TrainOptions) -> Evaluation | FinalRu
         if options.final
         else evaluate(repository, run.name, lang=options.lang)
         for run in runs
+        if run.finished
     ]
-    return Ranking.of(scored) if options.model == "all" else scored[0]
+    if not scored:
+        raise MdataError("Every model diverged. Check the labels with `mdata audit`, or `--set` a lower learning_rate.")
+    diverged = [run.name for run in runs if not run.finished]
+    return Ranking.of(scored, diverged) if options.model == "all" else scored[0]
 
 
 def _runs(
     snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions, reporter: Reporter
 ) -> Iterator[Run]:
-    """A finished run for each model that was asked for, or for each point of a curve."""
+    """A finished run for each model that was asked for, or for each point of a curve.
+
+    Of `all` models, one that diverges stays unfinished, and the others go on.
+    """
     check_inputs(dataset, splits, reporter)
     options, seen = with_tuned(options, snapshot.root, dataset, splits)
     models = choose_models(options.model, dataset.labelled_originals)
@@ -93,12 +103,19 @@ def _runs(
         minutes += run_options.minutes or 0
     if len(plans) > 1 and minutes:
         reporter.say(f"{len(plans)} models will train one after another, for {about(60 * minutes)} in all.")
+    diverged = set()
     with open_workers(options.ray, reporter) as workers:
         for run, jobs in plans:
             with held_alone(run.folder(snapshot.root), f"The run {run.name}"):
-                _train(run, dataset, jobs, workers)
+                try:
+                    _train(run, dataset, jobs, workers)
+                except DivergedError as error:
+                    if options.model != "all":
+                        raise
+                    reporter.say(f"{run.name}: {error}")
+                    diverged.add(run.name)
     for run, _ in plans:
-        yield run.finish(snapshot.root)
+        yield run if run.name in diverged else run.finish(snapshot.root)
 
 
 def _for_models(splits: Sequence[Split], options: TrainOptions, models: Sequence[str]) -> Iterator[_Wanted]:

@@ -13,6 +13,7 @@ from mdata.core.objects import Objects, Shape
 
 MIN_SCORE = 0.02  # predictions are kept down to this, for AP
 PADDING = 114  # mid grey, which a backbone's normalisation brings near zero
+ANY_SIDE_PX = 0  # the `photo_side_px` of a network that knows its objects at any size
 CELL_PX = 32  # a network's input is whole cells of this size
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from mdata.converters.reading import Problem
 from mdata.core.changes import label_changes
@@ -14,7 +14,7 @@ from mdata.core.ids import stable_id
 from mdata.core.progress import Reporter
 from mdata.core.sample import EXCLUDED, Sample
 from mdata.editing.batches import Batch, list_batches
-from mdata.editing.choosing import Choice, UnknownImageError, named_images, without_missing
+from mdata.editing.choosing import Choice, without_missing
 from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
 from mdata.review.labelme_files import file_digest, from_labelme
@@ -40,17 +40,6 @@ class RoundTrip:
     relabelled: int = 0
     problems: list[Problem] = field(default_factory=list)  # conflicts, and files that cannot be read
     batches: list[Batch] = field(default_factory=list)  # of `mdata select`
-
-
-def as_choice(selection: str, dataset: Dataset) -> dict[str, Any]:
-    """A word that may be a tag, an image or a saved view, as the field of a `Choice` that it is."""
-    if any(selection in sample.tags for sample in dataset.samples):
-        return {"tags": [selection]}
-    try:
-        named_images(dataset, [selection])
-    except UnknownImageError:
-        return {"view": selection}
-    return {"images": [selection]}
 
 
 def annotate(repository: Repository, choice: Choice, *, out: str | Path | None) -> RoundTrip:

@@ -3,11 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 import mdata
-from making import Listener, read, run_mdata, scene, texture, write_scenes, write_video
+from making import Listener, read, run_mdata, scene, texture, write_image, write_scenes, write_video
 from mdata.converters.video import read_frames
 
 
@@ -110,3 +111,16 @@ def test_people_are_found_with_no_training(samples, tmp_path):
     result = mdata.Project(tmp_path).predict(video, pretrained=True, alarms=["1/1"])
     assert [len(line["objects"]) for line in lines_of(result)] == [0, 1]
     assert np.isclose(result.clips[0].events[0].start_s, 0.1)
+
+
+def test_the_same_view_at_any_size_gives_the_same_objects_and_a_wider_one_all_of_its_own(trained, tmp_path):
+    pixels = scene(50)[0]
+    for times in (0.5, 1, 1.5, 2, 3, 6):
+        write_image(tmp_path / f"new/{times}.png", cv2.resize(pixels, None, fx=times, fy=times))
+    wide = np.vstack([np.hstack([scene(50 + 3 * row + column)[0] for column in range(3)]) for row in range(3)])
+    write_image(tmp_path / "new/wide.png", wide)
+    *same, wider = lines_of(trained.predict(tmp_path / "new", draw=False))
+    boxes = [np.array(sorted(row["box_xyxy"] for row in line["objects"])) * 160 / line["width"] for line in same]
+    assert [len(found) for found in boxes] == [3] * 6
+    assert np.ptp(boxes, axis=0).max() < 3
+    assert len(wider["objects"]) == pytest.approx(27, abs=2)

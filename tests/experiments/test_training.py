@@ -201,3 +201,16 @@ def test_wrong_settings_divergence_and_a_full_memory_get_a_message(imported):
             imported.train(model="retinanet", final=True, steps=20, settings=settings)
     with pytest.raises(mdata.MdataError, match="memory is full"), enough_memory():
         torch.empty(1 << 50)
+
+
+def test_a_model_that_diverges_leaves_the_others_scored(imported, monkeypatch):
+    def config(options, dataset, split, model):
+        wild = {"learning_rate": 1e6, "optimizer": "adamw", "warm_up_steps": 1} if model == "yolov3" else {}
+        return usual_config(options, dataset, split, model).changed(wild)
+
+    usual_config = TrainOptions.config
+    monkeypatch.setattr(TrainOptions, "config", config)
+    monkeypatch.setattr("mdata.experiments.training.choose_models", lambda *_: ["yolov3", "retinanet"])
+    imported.kfold(2)
+    ranking = imported.train(model="all", fold=0, steps=6)
+    assert ranking.diverged == ["yolov3-1"] and [run.run for run in ranking.runs] == ["retinanet-1"]

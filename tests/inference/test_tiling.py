@@ -34,14 +34,7 @@ def test_each_object_is_found_once_and_whole_wherever_the_seams_fall(outlines):
     assert len(Predictor(BrightPatches(outlines))(0 * pixels, 610, 400)) == 0
 
 
-def test_the_usual_view_with_more_pixels_is_shrunk_and_not_tiled():
+def test_only_a_photo_of_an_unusual_size_is_tried_as_two_views():
     predictor = Predictor(BrightPatches(False))
-    assert (
-        predictor.is_tiled(256, 200),
-        predictor.is_tiled(300, 200),
-        Predictor(predictor.network, 128).is_tiled(900, 600),
-    ) == (
-        False,
-        True,
-        False,
-    )
+    assert [predictor.sides_for(side, 50) for side in (64, 128, 256, 300)] == [(128, 64), (128,), (128,), (128, 300)]
+    assert Predictor(predictor.network, 128).sides_for(900, 600) == (128,)

@@ -1,0 +1,89 @@
+"""Makes a run of a trained model's predictions on chosen images, so that it can be scored and compared on those."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from mdata.core.dataset import Dataset, Split
+from mdata.core.errors import MdataError
+from mdata.core.objects import Objects
+from mdata.core.progress import Reporter
+from mdata.core.sample import Sample, check_images
+from mdata.core.words import many
+from mdata.curate.joining import with_families
+from mdata.curate.kinship import kin, reserved_for_test
+from mdata.curate.seen import seen_ids
+from mdata.editing.choosing import Choice, without_missing
+from mdata.history.repository import Repository
+from mdata.models.building import seen_by
+from mdata.models.prediction import predict_photos
+from mdata.runs import WEIGHTS, Run, list_runs, new_name, save_predictions
+
+
+def run_on(repository: Repository, run_name: str | None, choice: Choice, name: str | None) -> tuple[Run, Dataset]:
+    """Each image goes to the first of the run's models that saw neither it nor its kin, or is left out."""
+    root, reporter = repository.root, repository.reporter
+    source = _trained_run(root, run_name)
+    name = new_name(root, f"{source.name[:50]}-on", name)
+    dataset, _ = with_families(repository)
+    chosen = remaining = _scorable(without_missing(dataset, reporter), choice, reporter)
+    splits: list[Split] = []
+    for split in source.splits:
+        seen = seen_ids(seen_by(source.model_folder(root, split) / WEIGHTS), dataset)
+        barred = kin(dataset, {*seen, *split.train_ids})
+        if unseen := tuple(sample.id for sample in remaining if sample.id not in barred):
+            splits.append(Split(split.name, split.train_ids, unseen))
+        remaining = [sample for sample in remaining if sample.id in barred]
+    if not splits:
+        raise MdataError(
+            f"{source.name} has seen all of the {many(len(chosen), 'chosen image')}, or their look-alikes, "
+            "so a score would be too high. Choose images that were labelled later, or a locked test set."
+        )
+    started = datetime.now().astimezone().isoformat()
+    run = replace(source, name=name, source=source.name, splits=tuple(splits), started=started, unscored=len(remaining))
+    predictions = [_predictions(source, split, root, dataset, reporter) for split in splits]
+    for split, predicted in zip(splits, predictions, strict=True):
+        save_predictions(run.folder(root) / split.name, predicted)
+    return run.finish(root), dataset
+
+
+def _trained_run(root: Path, name: str | None) -> Run:
+    """That of the name, or the latest."""
+    runs = {run.name: run for run in list_runs(root)}
+    trained = {name: run for name, run in runs.items() if run.has_model}
+    wanted = (runs[name].source or name) if name in runs else name or next(reversed(trained), "")
+    if wanted not in trained:
+        known = f"The trained runs are: {', '.join(trained)}." if trained else "Run `mdata train` first."
+        raise MdataError(f"--on needs a trained run{f', and {name!r} is none' if name else ''}. {known}")
+    return trained[wanted]
+
+
+def _scorable(dataset: Dataset, choice: Choice, reporter: Reporter) -> Sequence[Sample]:
+    """The locked test set is scored only when it is asked for by its tag."""
+    chosen = choice.originals(dataset)
+    usable = [sample for sample in chosen if sample.is_usable and sample.family]
+    reserved = reserved_for_test(dataset) - (dataset.locked_ids if "test" in choice.tags else set())
+    scorable = [sample for sample in usable if sample.id not in reserved]
+    reasons = {
+        "unlabelled, excluded or unreadable": len(chosen) - len(usable),
+        "kept for the locked test set, which `--on test` scores": len(usable) - len(scorable),
+    }
+    left_out = "; ".join(f"{many(count, 'image')} {reason}" for reason, count in reasons.items() if count)
+    if not scorable:
+        raise MdataError(f"No chosen image can be scored: {left_out}.")
+    if left_out:
+        reporter.say(f"Not scored: {left_out}.")
+    return scorable
+
+
+def _predictions(source: Run, split: Split, root: Path, dataset: Dataset, reporter: Reporter) -> dict[str, Objects]:
+    """Those that the model made when it was trained are kept, so that the same images get the same score."""
+    held_out = replace(source, splits=(split,)).predictions(root)
+    new = [dataset.by_id[id_] for id_ in split.test_ids if id_ not in held_out]
+    check_images(new)
+    if new:
+        predicted = predict_photos(source.model_folder(root, split) / WEIGHTS, new)
+        tracked = reporter.track(predicted, f"Predicting with {split.name}", len(new))
+        held_out |= {sample.id: objects for sample, objects in zip(new, tracked, strict=True)}
+    return {id_: held_out[id_] for id_ in split.test_ids}
