@@ -28,10 +28,10 @@ def test_each_object_is_found_once_and_whole_wherever_the_seams_fall(outlines):
     pixels = np.zeros((400, 610, 3), np.uint8)
     for x0, y0, x1, y1 in boxes:
         pixels[y0:y1, x0:x1] = 255
-    found = Predictor(BrightPatches(outlines))(pixels, 610, 400)
+    found = Predictor(BrightPatches(outlines), 610)(pixels, 610, 400)
     assert sorted(map(tuple, found.boxes_xyxy.round())) == sorted(boxes)
     assert all(found.outlines) == outlines
-    assert len(Predictor(BrightPatches(outlines))(0 * pixels, 610, 400)) == 0
+    assert len(Predictor(BrightPatches(outlines), 610)(0 * pixels, 610, 400)) == 0
 
 
 def test_only_a_photo_of_an_unusual_size_is_tried_as_two_views():
