@@ -90,8 +90,8 @@ def fiftyone_embeddings(source):
         "entrypoint_fcn": timm.create_model,
         "entrypoint_args": {"model_name": "vit_small_patch14_reg4_dinov2.lvd142m", "pretrained": True, "img_size": 224},
         "image_size": [224, 224],
-        "image_mean": timm.data.IMAGENET_DEFAULT_MEAN,
-        "image_std": timm.data.IMAGENET_DEFAULT_STD,
+        "image_mean": list(timm.data.IMAGENET_DEFAULT_MEAN),
+        "image_std": list(timm.data.IMAGENET_DEFAULT_STD),
         "embeddings_layer": "head",
     }
     return lambda: len(dataset.compute_embeddings(TorchImageModel(TorchImageModelConfig(settings)), batch_size=8))
