@@ -8,6 +8,7 @@ import numpy as np
 
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
+from mdata.core.geometry import box_ious
 from mdata.core.objects import NO_OBJECTS, Objects, owners_of
 from mdata.core.sample import Sample
 from mdata.curate.class_probabilities import class_probabilities, swap_chances
@@ -16,8 +17,10 @@ from mdata.history.repository import Repository
 from mdata.review.suspects import LOOSE, MERGED, MISSING, SPLIT, SPURIOUS, WRONG_CLASS, Suspect, find_suspects
 from mdata.scoring.scores import Scorer
 
-# A wrong class teaches two false things, and a missing or spurious label one. A loose label is still mostly right.
-_HARM = {WRONG_CLASS: 1.0, MISSING: 0.8, SPURIOUS: 0.8, MERGED: 0.7, SPLIT: 0.7, LOOSE: 0.6}
+# A wrong class teaches two false things, and a missing or spurious label one.
+_HARM = {WRONG_CLASS: 1.0, MISSING: 0.8, SPURIOUS: 0.8, MERGED: 0.7, SPLIT: 0.7}
+# A label that lies beside its object is nearly as bad as a wrong class. One that is a little loose is mostly right.
+_LOOSE_IOUS, _LOOSE_HARMS = (0.5, 0.7), (0.95, 0.4)
 _LEAST_OBJECTS = 5  # of a class, to know what it looks like
 _LEAST_SWAP_CHANCE = 0.02
 _MANY_IMAGES = 2000  # that take minutes to embed
@@ -88,7 +91,7 @@ def rank_suspects(of_run: Sequence[Suspect], looks: Looks | None) -> list[Suspec
     agreement = looks.agreement() if looks else {}
     by_id = {suspect.id: suspect for suspect in looks.suspects()} if looks else {}
     for suspect in of_run:
-        suspicion = suspect.suspicion * _HARM[suspect.kind]
+        suspicion = suspect.suspicion * _harm(suspect)
         if suspect.kind == WRONG_CLASS:  # which counts for less where the object looks just like its class
             suspicion *= min(1, 2 * (1 - agreement.get((suspect.sample_id, suspect.removed.ids[0]), 0))) ** 0.5
         if same := by_id.get(suspect.id):
@@ -100,3 +103,10 @@ def rank_suspects(of_run: Sequence[Suspect], looks: Looks | None) -> list[Suspec
             used.update(labels)
             ranked.append(suspect)
     return ranked
+
+
+def _harm(suspect: Suspect) -> float:
+    if suspect.kind != LOOSE:
+        return _HARM[suspect.kind]
+    iou = box_ious(suspect.removed.boxes_xyxy, suspect.added.boxes_xyxy)[0, 0]
+    return float(np.interp(iou, _LOOSE_IOUS, _LOOSE_HARMS))
