@@ -32,7 +32,7 @@ def find_families(likeness: Likeness) -> Families:
     samples = likeness.samples
     families = DisjointSets(len(samples))
     families.merge_equal(sample.family for sample in samples)
-    families.merge_equal(_source_names(samples))
+    families.merge_equal(source_names(samples))
     families.merge_equal(map(likeness.digests.get, range(len(samples))))
     limit = max(_MIN_CHAIN, int(_CHAIN_SHARE * len(samples)))
     by_content = _links_by_content(likeness, families, limit)
@@ -61,7 +61,7 @@ def _size(sets: DisjointSets, pair: Pair) -> int:
     return sum(len(sets.members(row)) for row in pair)
 
 
-def _source_names(samples: Sequence[Sample]) -> list[str | None]:
+def source_names(samples: Sequence[Sample]) -> list[str | None]:
     matches = [_COPY_NAME.fullmatch(sample.file_name) for sample in samples]
     sources = {match[2] for match in matches if match and match[2]}
     stems = [sample.file_name.rpartition(".")[0] for sample in samples]

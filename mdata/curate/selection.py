@@ -25,24 +25,32 @@ class Needs(NamedTuple):
 
 
 def representative(
-    vectors: Vectors, is_taken: Flags, families: Sequence[Hashable], count: int, needs: Needs | None = None
+    vectors: Vectors,
+    is_taken: Flags,
+    families: Sequence[Hashable],
+    count: int,
+    needs: Needs | None = None,
+    sources: Sequence[Hashable] | None = None,
 ) -> list[int]:
     """Rows that stand for the images to which nothing taken is near, the most useful first.
 
     Each row is the one that brings all images nearest to a taken one (greedy facility location), but no family gets
     a further image while another has fewer. `needs` favours doubtful images, and those of thin classes.
+    Rows with equal `sources` are copies of one photo, and come after the other photos of any family.
     """
     coverage = _Coverage(vectors, is_taken)
     per_family = Counter({families[row]: 1 for row in np.flatnonzero(is_taken).tolist()})
+    photos = sources or range(len(vectors))
+    per_photo = Counter({photos[row]: 1 for row in np.flatnonzero(is_taken).tolist()})
     per_class = needs.labelled.copy() if needs else np.zeros(0)
     doubt = needs.doubt / max(needs.doubt[~is_taken].mean(), 1e-9) if needs else np.zeros(len(vectors))
 
-    def rank(row: int) -> tuple[int, float, int]:
+    def rank(row: int) -> tuple[int, int, float, int]:
         """The lowest is best. It only grows as images are taken, so a stale rank is a bound."""
         weight = 1 + doubt[row]
         if needs:
             weight *= 1 + (needs.labelled.max(initial=0) / (per_class + 1))[needs.predicted[row]].max(initial=0)
-        return per_family[families[row]], -weight * coverage.gain(row), row
+        return per_photo[photos[row]], per_family[families[row]], -weight * coverage.gain(row), row
 
     queue = sorted(map(rank, np.flatnonzero(~is_taken).tolist()))
     chosen: list[int] = []
@@ -53,6 +61,7 @@ def representative(
             continue
         chosen.append(row)
         coverage.take(row)
+        per_photo[photos[row]] += 1
         per_family[families[row]] += 1
         if needs:
             per_class += needs.predicted[row]

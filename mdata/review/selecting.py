@@ -11,7 +11,7 @@ from mdata.core.objects import NO_OBJECTS, Flags, Floats
 from mdata.core.sample import Sample, is_intact
 from mdata.core.words import many
 from mdata.curate.embeddings import Embeddings, open_embeddings
-from mdata.curate.families import find_families
+from mdata.curate.families import find_families, source_names
 from mdata.curate.likeness import open_likeness
 from mdata.curate.selection import Needs, best_distinct, discriminant, representative
 from mdata.deploy.choosing import open_predictor, trained_runs
@@ -95,7 +95,8 @@ def _most_useful(
     if is_taken.all():
         return []
     needs = _needs(repository, samples, is_taken, run) if run else None
-    rows = representative(embeddings.images(samples), is_taken, _families(repository, samples), count, needs)
+    sources = [name or sample.id for sample, name in zip(samples, source_names(samples), strict=True)]
+    rows = representative(embeddings.images(samples), is_taken, _families(repository, samples), count, needs, sources)
     return [samples[row] for row in rows]
 
 

@@ -18,6 +18,11 @@ def test_no_family_gets_a_second_image_while_another_has_none():
     assert sorted(families[representative(VECTORS, NONE_TAKEN, families.tolist(), 13)]) == list(range(13))
 
 
+def test_another_photo_of_a_family_comes_before_a_copy_however_different_that_looks():
+    vectors, is_taken = VECTORS[[0, 1, 40]], np.array([True, False, False])
+    assert representative(vectors, is_taken, ["family"] * 3, 2, sources=["a", "b", "a"]) == [1, 2]
+
+
 def test_doubt_and_a_thin_class_each_come_first():
     nothing = np.zeros((len(KINDS), 2), bool)
     doubtful = Needs((KINDS == 2).astype(float), nothing, np.array([9.0, 9.0]))
