@@ -90,7 +90,7 @@ def _unlike_training(run: Run, likeness: Likeness, has_vector: Flags, vectors: V
         unlike += rows.tolist()
     return Finding(
         "unlike the training",
-        sentences(messages),
+        sentences(messages) if messages else "",
         tr("The score says little about these. Label some of them, and train again."),
         [samples[row].id for row in unlike],
     )

@@ -21,7 +21,7 @@ def stats(project):
 def test_a_day_of_review_in_the_app(faulty, visitor, tmp_path, fo):
     write_image(tmp_path / "night/dark.jpg", texture(99) // 8)
     faulty.import_("images", tmp_path / "night"), faulty.augment(["dust"]), faulty.kfold(2)
-    scored, states, objects = faulty.evaluate("right"), len(faulty.history()), stats(faulty)["objects"]
+    scored, states, classes = faulty.evaluate("right"), len(faulty.history()), stats(faulty)["classes"]
     with faulty.app() as address:
         dataset = fo.load_dataset(faulty.dataset_name, reload=True)
         counts = {
@@ -50,7 +50,7 @@ def test_a_day_of_review_in_the_app(faulty, visitor, tmp_path, fo):
         expect(visitor.find("modal")).to_be_hidden()
         visitor.expect_count(5)
         assert faulty.history()[-1].event == "accept 1 in review"
-        assert stats(faulty)["objects"] != objects
+        assert stats(faulty)["classes"] != classes
 
         visitor.open_evaluation("mdata_right")
         expect(page.get_by_role("row", name="mAP")).to_contain_text(f"{scored.mask.ap:.3f}".rstrip("0"))

@@ -15,6 +15,7 @@ def test_strangers_are_unusual_also_in_a_small_group_and_a_second_camera_is_not(
 def test_a_dark_batch_is_unlike_the_training_with_no_embedding(project, tmp_path, monkeypatch):
     project.import_("labelme", write_scenes(tmp_path / "photos", 8))
     project.train(final=True, steps=1, model="yolov3", name="day", settings={"pretrained": False})
+    assert "unlike the training" not in [finding.kind for finding in project.audit()]
     for seed in range(20, 26):
         write_image(tmp_path / f"new/night/{seed}.jpg", (scene(seed)[0] * 0.4).astype(np.uint8))
         write_image(tmp_path / f"new/noon/{seed}.jpg", scene(seed + 10)[0])
