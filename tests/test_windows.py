@@ -1,9 +1,11 @@
 """What differs on Windows. Elsewhere, its path rules and its refusal to change an open file are simulated."""
 
 import json
+import locale
 import ntpath
 import os
 import shutil
+import subprocess
 import sys
 import threading
 from contextlib import contextmanager
@@ -178,3 +180,27 @@ def test_a_mongod_that_does_not_start_is_explained_by_its_own_cause(tmp_path, wr
 def test_what_a_chinese_keyboard_types_is_understood():
     assert listed("300，600") == listed("３００、６００") == listed("300； 600") == ["300", "600"]
     assert parse_rules(["人（１）＝５／８", "3/5"], ["人（１）", "b"]) == {"人（１）": (5, 8), "b": (3, 5)}
+
+
+@pytest.mark.skipif(not ON_WINDOWS, reason="the README's commands cover it")
+def test_the_main_job_runs_in_a_folder_and_with_classes_of_chinese_names(tmp_path):
+    root = tmp_path / "矿山 项目"
+    photos = write_scenes(root / "爆堆照片", 6)
+    for words in [
+        f"import labelme {photos.name}",
+        "classes rename rock 矿石",
+        "augment --dust --severity 0.2：0.5",
+        "kfold --k 2",
+        "train --fold 0 --steps 2 --set pretrained=false --device cpu --lang zh",
+        f"predict {photos.name} --out 结果",
+        "measure rocks --rock 矿石 --marker-diameter-mm 200 --bins 300，600",
+        "export yolo 导出",
+        "stats",
+    ]:
+        command = [sys.executable, "-m", "mdata", *words.split()]
+        ended = subprocess.run(command, cwd=root, env=on_folder(tmp_path / "数据库"), capture_output=True)
+        assert ended.returncode == 0, (words, ended.stderr.decode(locale.getencoding(), "replace"))
+    assert "矿石".encode(locale.getencoding(), "backslashreplace") in ended.stdout
+    assert len(list((root / "结果/drawn").iterdir())) == 6
+    assert "矿石" in next((root / "导出").glob("*.yaml")).read_text(encoding="utf-8")
+    assert all_gone(tmp_path / "数据库")
