@@ -99,6 +99,18 @@ class Visitor:
         self.page.get_by_text("Model Evaluation").click()
         self.page.get_by_text(key, exact=True).last.click()
 
+    def tag_open_image(self, tag):
+        self.find("explore").click()
+        self.find("modal").locator("[data-cy=action-tag-sample-labels]").click()
+        self.find("tagger-switch-sample").click()
+        self.find("sample-tag-input").fill(tag)
+        self.find("sample-tag-input").press("Enter")
+        with self.page.expect_response("**/tag") as tagging:
+            self.page.get_by_text("Apply", exact=True).click()
+        assert tagging.value.ok
+        self.page.mouse.click(400, 48)  # beside the menu, which closes it
+        expect(self.find("tagger-switch-sample")).to_be_hidden()
+
     def open_id(self):
         return self.page.url.partition("id=")[2][:24]
 

@@ -14,17 +14,23 @@ from hashlib import sha256
 from typing import Any
 
 from bson import ObjectId
+from fiftyone.core.json import stringify
 from fiftyone.server import query
+from fiftyone.server.decorators import route
+from fiftyone.server.filters import SampleFilter
 from fiftyone.server.routes import sample as sample_routes
+from fiftyone.server.routes.tag import Tag
 from fiftyone.server.utils.datasets import get_dataset
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from mdata.core.errors import MdataError
+from mdata.core.objects import NO_OBJECTS
 from mdata.core.progress import SILENT
 from mdata.store.connection import Document, connect
 from mdata.store.dataset import StoredDataset
-from mdata.store.schema import DRAFTS, SCORING_PREFIX, TRUTH, derived_fields, now
+from mdata.store.labels import objects_document
+from mdata.store.schema import DRAFTS, SCORING_PREFIX, TRUTH, declared_type, derived_fields, now
 
 _STAMP = "last_modified_at"
 _CHANGED = "Not saved: this image was changed elsewhere while it was open. Please make your last edit again."
@@ -39,6 +45,7 @@ Check = Callable[[StoredDataset, Request, list[Document]], Request]
 @cache
 def guard_edits() -> None:
     query.paginate_samples = _with_whole_labels(query.paginate_samples)
+    Tag.post = route(_with_whole_labels_after_tagging(Tag.post.__wrapped__), parse_body=True)
     sample_routes.Sample.patch = _guarded(sample_routes.Sample.patch, _check_image_edit)
     sample_routes.SampleField.patch = _guarded(sample_routes.SampleField.patch, _check_patch_edit)
 
@@ -55,6 +62,25 @@ def _with_whole_labels(paginate_samples: Callable[..., Awaitable[Any]]) -> Calla
         return page
 
     return paginate
+
+
+def _with_whole_labels_after_tagging(tag: Callable[..., Awaitable[Document]]) -> Callable[..., Awaitable[Document]]:
+    """Tagging an open image answers with that image, which takes the place of the one that the editor was given."""
+
+    async def tag_and_reopen(endpoint: Any, request: Request, data: Document) -> Document:
+        answer = await tag(endpoint, request, data)
+        if not _project_dataset(data["dataset"]):
+            return answer
+        reopened = []
+        for sample in answer["samples"]:
+            only = SampleFilter(id=sample["_id"])
+            page = await query.paginate_samples(
+                data["dataset"], data["view"], None, 1, sample_filter=only, pagination_data=False
+            )
+            reopened += [edge.node.sample for edge in page.edges]
+        return {"samples": stringify(reopened)}
+
+    return tag_and_reopen
 
 
 def _make_whole(stored: StoredDataset, shown: Document) -> None:
@@ -99,17 +125,28 @@ def _guarded(save: Handler, check: Check) -> Handler:
 
 def _check_image_edit(stored: StoredDataset, request: Request, operations: list[Document]) -> Request:
     """Returns the request with the present stamp, as a change to other fields, such as the fold, is no conflict."""
-    document = _editable_document(stored, request, {operation["path"].split("/")[1] for operation in operations})
+    fields = {operation["path"].split("/")[1] for operation in operations}
+    document = _editable_document(stored, request, fields)
     stamp = sample_routes.get_if_last_modified_at(request)
     if stamp and stamp.tzinfo:
         stamp = stamp.astimezone(UTC).replace(tzinfo=None)
     if _given.get((document["_id"], stamp)) != _digest(document):
         raise MdataError(_CHANGED)
+    if TRUTH in fields and document.get(TRUTH) is None:
+        _wait_for_done(stored, document["_id"])
     headers = [(name, value) for name, value in request.scope["headers"] if name != b"if-match"]
     headers.append((b"if-match", f'"{document[_STAMP].isoformat()}"'.encode()))
     restamped = Request({**request.scope, "headers": headers})
     restamped._body = request._body
     return restamped
+
+
+def _wait_for_done(stored: StoredDataset, sample_id: ObjectId) -> None:
+    """An image's first shape does not complete it. An empty list of drafts keeps it unlabelled until Done."""
+    kind = declared_type(stored.record()["sample_fields"], DRAFTS)
+    if kind:
+        no_drafts = objects_document(NO_OBJECTS, (1, 1), kind)
+        stored.samples.update_one({"_id": sample_id, DRAFTS: None}, {"$set": {DRAFTS: no_drafts}})
 
 
 def _check_patch_edit(stored: StoredDataset, request: Request, _: list[Document]) -> Request:

@@ -19,6 +19,7 @@ from mdata.store.dataset import project_folder
 from mdata.store.schema import DRAFTS, SUSPECTS, TRUTH
 
 _UNDECIDED = SUSPECTS, DRAFTS
+_IS_UNFINISHED = {"$or": [{DRAFTS: {"$ne": None}}, {TRUTH: None}]}
 
 
 class _Selection(NamedTuple):
@@ -118,8 +119,7 @@ class Finish(_Decision):
         return super().resolve_placement(ctx) if ctx.selected and ctx.view.has_field(DRAFTS) else None
 
     def selection(self, ctx: Any) -> _Selection:
-        is_unfinished = {"$or": [{DRAFTS: {"$ne": None}}, {TRUTH: None}]}
-        images = ctx.dataset.select(_selected_images(ctx)).match(is_unfinished)
+        images = ctx.dataset.select(_selected_images(ctx)).match(_IS_UNFINISHED)
         paths = [images._get_label_field_path(field, "id")[1] for field in (DRAFTS, TRUTH)]
         ids, drafts, labels = images.values(["id", *paths])
         counts = {
@@ -130,7 +130,7 @@ class Finish(_Decision):
         return _Selection(ids, [f"{what}: {count}" for what, count in counts.items() if count])
 
     def execute(self, ctx: Any) -> dict[str, Any]:
-        next_id = _next_drafted(ctx)  # first, as the finished image loses its place in the view
+        next_id = _next_unfinished(ctx)  # first, as the finished image loses its place in the view
         return super().execute(ctx) | {"next_id": next_id}
 
 
@@ -165,11 +165,11 @@ def _selected_images(ctx: Any) -> list[str]:
     return [] if ctx.current_sample else list(ctx.selected or ())
 
 
-def _next_drafted(ctx: Any) -> str | None:
-    """The drafted image that follows the open one in the view, going round at its end."""
+def _next_unfinished(ctx: Any) -> str | None:
+    """The drafted or unlabelled image that follows the open one in the view, going round at its end."""
     if not ctx.current_sample or not ctx.view.has_field(DRAFTS):
         return None
-    ids = ctx.view.exists(DRAFTS).values("id")
+    ids = ctx.view.match(_IS_UNFINISHED).values("id")
     place = ids.index(ctx.current_sample) if ctx.current_sample in ids else len(ids)
     return next(iter(ids[place + 1 :] + ids[:place]), None)
 

@@ -7,6 +7,8 @@ from browsing import PATIENCE_S, Visitor
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--no-first-run"]
+# The App makes much garbage, which V8 would collect often and on several threads.
+ROOMY = "--js-flags=--min-semi-space-size=64 --max-semi-space-size=64 --single-threaded-gc"
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 # With no GPU, painting the editor's shapes sixty times a second takes half of a test's time. They react all the same.
 UNPAINTED = """
@@ -21,7 +23,7 @@ def browser():
     if not CHROMIUM:
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*QUIET, OFFLINE])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*QUIET, ROOMY, OFFLINE])
 
 
 @pytest.fixture

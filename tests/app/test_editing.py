@@ -22,6 +22,12 @@ PREDICTED = (0, 1, 4, 5)
 DRAFTED = (0, 1, 2, 3)
 FREE_CELL = 7
 NUDGE = np.array([0.03, 0.05])
+LEAVE_ONCE_UNSAVED = """() => {
+  new MutationObserver(() => {
+    if (!document.querySelector("[data-settled=false]")) return;
+    window.wasHeldBack ??= !window.dispatchEvent(new Event("beforeunload", { cancelable: true }));
+  }).observe(document.body, { subtree: true, childList: true, attributeFilter: ["data-settled"] });
+}"""
 
 
 def centre(cell):
@@ -138,7 +144,7 @@ def assert_same(before, after, but=()):
 
 
 def draw_move_and_delete(visitor, project, boxes):
-    """In the first image of the grid. The shapes in cells 2 and 3 are those that the filters leave."""
+    """In the open image, or the grid's first. The shapes in cells 2 and 3 are those that the filters leave."""
     image_id = visitor.open_image()
     before = shapes_of(project, image_id)
     moved, deleted = id_in(before, 2), id_in(before, 3)
@@ -201,7 +207,10 @@ def test_an_edit_changes_only_its_label_from_the_panel_and_in_patches(app, visit
     with visitor.new_grid():
         page.get_by_role("row", name="False Negatives").get_by_role("button").click()
     page.locator("[data-cy^=panel-tab-model] button").click()
-    draw_move_and_delete(visitor, project, boxes=False)
+    visitor.open_image()
+    visitor.tag_open_image("seen")  # after which FiftyOne loads it again, by another route
+    image_id = draw_move_and_delete(visitor, project, boxes=False)
+    assert [image.id for image in project.dataset().samples if image.is_original and "seen" in image.tags] == [image_id]
 
 
 @with_app("outlines")
@@ -253,6 +262,37 @@ def test_a_shape_drawn_after_work_on_drafts_is_a_label(app, visitor):
     visitor.clear_view()
     image_id = draw_move_and_delete(visitor, app.project, boxes=True)
     assert app.project.dataset().by_id[image_id].drafts is None
+
+
+@with_app("boxes")
+def test_an_unlabelled_image_is_complete_only_after_done(app, visitor, fo):
+    project = app.project
+    first, second, _ = (sample.id for sample in project.dataset().samples if sample.drafts)
+    project.dismiss(["drafts"])
+    dataset = fo.load_dataset(project.dataset_name, reload=True)
+    dataset.save_view("new images", dataset.match({"original_path": {"$regex": "^new"}}).sort_by("original_path"))
+    visitor.visit(app.address, project, "new images")
+    visitor.wait_for_tiles(3)
+    assert visitor.open_image() == first
+    visitor.annotate([])
+    visitor.draw(corners(0), as_box=True)
+    visitor.wait_until(lambda: shapes_of(project, first))
+    assert not project.dataset().by_id[first].is_labelled
+    visitor.delete(centre(0))
+    visitor.wait_until(lambda: not shapes_of(project, first))
+    assert not project.dataset().by_id[first].is_labelled  # and so not confirmed empty
+
+    visitor.draw(corners(1), as_box=True)
+    visitor.find("mdata-done").click()
+    visitor.wait_until(lambda: visitor.open_id() == second)
+    assert project.dataset().by_id[first].is_labelled and id_in(shapes_of(project, first), 1)
+
+    visitor.annotate([])
+    visitor.page.evaluate(LEAVE_ONCE_UNSAVED)
+    visitor.draw(corners(0), as_box=True)
+    visitor.wait_until(lambda: shapes_of(project, second))
+    assert visitor.page.evaluate("window.wasHeldBack")
+    dataset.delete_saved_view("new images")
 
 
 @with_app("outlines")

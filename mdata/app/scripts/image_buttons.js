@@ -7,11 +7,21 @@ const SAMPLE_QUERY = `query ($dataset: String!, $view: BSONArray!, $id: String!)
   sample(dataset: $dataset, view: $view, filter: { id: $id }) { ... on ImageSample { sample } }
 }`;
 
+// While an open image has hidden labels, as from `useViewFilter`, FiftyOne would tag every image of the view.
+let openImageId = null;
+
+function withinOpenImage(address, options) {
+  if (!openImageId || !/\/(tag|tagging)$/.test(address)) return options;
+  const body = JSON.parse(options.body);
+  if (body.modal) body.sample_ids ??= [openImageId];
+  return { ...options, body: JSON.stringify(body) };
+}
+
 // FiftyOne shows no reason for a save that failed, and tries it again.
 let onRefusal = () => {};
 const plainFetch = window.fetch;
-window.fetch = async (...request) => {
-  const response = await plainFetch(...request);
+window.fetch = async (address, options) => {
+  const response = await plainFetch(address, withinOpenImage(address, options));
   if (response.headers.has("x-mdata-refused")) onRefusal(...(await response.clone().json()));
   return response;
 };
@@ -28,6 +38,12 @@ const isUnsaved = () => document.querySelector("[data-cy=annotation-save-state][
 const saveIf = (mayBeLeaving) => mayBeLeaving && isUnsaved() && saveNow();
 window.addEventListener("pointerdown", (event) => saveIf(event.target.tagName !== "CANVAS"), { capture: true });
 window.addEventListener("keydown", (event) => saveIf(event.key === "Escape"), { capture: true });
+document.documentElement.addEventListener("pointerleave", () => saveIf(true)); // on the way to the browser's buttons
+window.addEventListener("beforeunload", (event) => {
+  if (!isUnsaved()) return;
+  saveNow();
+  event.preventDefault(); // the browser asks whether to leave, which gives the save its time
+});
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const labelsOf = (field) => field?.polylines ?? field?.detections ?? [];
@@ -113,6 +129,12 @@ function ImageButtons() {
 
   useViewFilter(sample, isEditing);
   useRefusals(sample?._id);
+  useEffect(() => {
+    openImageId = sample?._id;
+    return () => {
+      openImageId = null;
+    };
+  }, [sample?._id]);
   useEffect(() => {
     row.current.parentElement.style.maxWidth = "none"; // FiftyOne leaves room for one button
   }, []);
