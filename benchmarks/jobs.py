@@ -152,17 +152,6 @@ def _wait_until_idle():
         time.sleep(3)
 
 
-def mdata_app_complete(root):
-    import mdata
-
-    def work():
-        with mdata.Project(root).app():
-            _wait_until_idle()
-            return time.process_time()
-
-    return work
-
-
 def mdata_accept_click(root):
     """The median time from the button's request to its answer."""
     from statistics import median

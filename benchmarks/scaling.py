@@ -1,6 +1,6 @@
 """Times small jobs on 40 and on 60,000 synthetic images, and measures what 1,000 one-label edits add to the history."""
 
-import json
+import os
 import statistics
 import time
 from pathlib import Path
@@ -12,25 +12,12 @@ from mdata.history.index import RECENT_MS
 SIZE, OUTLINES = (128, 96), 2
 REPEATS = 5
 NEW_IMAGES = 10  # in a small import
-PREDICTED_IMAGES = 40
 
 
 def with_suspects(project: Path, photos: Path) -> list[str]:
-    """A project with a run that gives one object of each predicted image the wrong class. Returns the suspects' ids."""
+    """Makes a project with a scored run, and returns the ids of its suspects."""
     command(project, "import", "labelme", photos)
-    results = [
-        {
-            "image_id": f"{number}.jpg",
-            "category_id": 1,
-            "score": 0.95,
-            "segmentation": [[value for point in shape["points"] for value in point]],
-        }
-        for number in range(PREDICTED_IMAGES)
-        for shape in json.loads((photos / f"{number}.json").read_bytes())["shapes"]
-    ]
-    (project / "results.json").write_text(json.dumps(results), encoding="utf-8")
-    command(project, "tag", "predicted", *(f"{number}.jpg" for number in range(PREDICTED_IMAGES)))
-    command(project, "evaluate", "--predictions", "results.json", "--split", "predicted")
+    job("mdata_add_run", project)
     return [suspect["id"] for suspect in command(project, "review").result["suspects"]]
 
 
@@ -57,6 +44,7 @@ def main() -> None:
         60_000: synthetic.heaps(arguments.data / "wide-many", 60_000, SIZE, OUTLINES, 0, True),
     }
     with scratch() as folder:
+        os.environ["FIFTYONE_PLUGINS_DIR"] = str(folder / "plugins")
         suspects = {count: with_suspects(folder / str(count), photos[count]) for count in photos}
         time.sleep(RECENT_MS / 1000)
         seconds: dict[str, dict[int, list[float]]] = {}
@@ -68,6 +56,8 @@ def main() -> None:
         for name, by_count in seconds.items():
             few, many = map(statistics.median, by_count.values())
             print(f"{name:20} {few:.2f} s on 40 images, {many:.2f} s on 60,000 ({many / few:.2f}x)", flush=True)
+        few, many = (job("mdata_accept_click", folder / str(count)).result for count in photos)
+        print(f"Accept in the App    {few:.2f} s on 40 images, {many:.2f} s on 60,000 ({many / few:.2f}x)", flush=True)
         work = folder / "60000/mdata-work"
         before_mb = size_mb(work)
         job("mdata_edits", folder / "60000", arguments.edits)

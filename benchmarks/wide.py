@@ -18,7 +18,7 @@ SHAPES = {
     "crowded": (30, (3000, 2000), 1000),
     "many": (60_000, (128, 96), 2),
 }
-PATIENCE = 3  # a peer is stopped once it has taken this many times as long as the command, but has at least 15 s
+PATIENCE = 2.2  # a peer is stopped once it has taken this many times as long as the command, but has at least 8 s
 
 
 class Step(NamedTuple):
@@ -64,6 +64,11 @@ STEPS = [
     Step("restore", "restore"),
     Step("history", "history"),
     Step("relink {photos} {moved}", "relink {photos} {moved}"),
+    Step("exclude 0.jpg", "exclude 0.jpg"),
+    Step("split", "split"),
+    Step("release v1", "release v1"),
+    Step("export yolo v1 --release v1", "export yolo v1", {"release": "v1"}),
+    Step("diff 1 v1", "diff 1 v1"),
     Step("augment --preview", "preview"),
     Step(
         "augment --dust --mirror",
@@ -107,7 +112,7 @@ def timings(step: Step, places: dict[str, Any], ways: list[str], peers: str) -> 
         api = job("mdata_method", places["scratch"] / f"api{step.project}", call)
         yield f"API {api.result or api.work_s:5.1f} s {api.peak_mb:4.0f} MB"
     if step.peer and "peer" in ways:
-        peer = job(*words(step.peer, "typed"), python=peers, limit_s=max(15, PATIENCE * typed.whole_s))
+        peer = job(*words(step.peer, "typed"), python=peers, limit_s=max(8, PATIENCE * typed.whole_s))
         over = "over " if math.isnan(peer.work_s) else ""
         figures = f"{over}{peer.whole_s:.1f} s {peer.peak_mb:.0f} MB ({over}{peer.whole_s / typed.whole_s:.1f}x)"
         yield f"{step.peer.partition('_')[0]} {figures}"
@@ -116,7 +121,7 @@ def timings(step: Step, places: dict[str, Any], ways: list[str], peers: str) -> 
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--shapes", nargs="*", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--also", nargs="*", choices=["api", "peer"], default=["api", "peer"], help="beside `typed`")
+    parser.add_argument("--also", nargs="*", choices=["api", "peer"], default=["peer"], help="beside `typed`")
     arguments = parser.parse_args()
     for shape in arguments.shapes:
         with scratch() as folder:
