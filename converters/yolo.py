@@ -113,7 +113,8 @@ def _add_images_without_labels(
     ):
         if count:
             intake.notes.append(
-                f"Images with no txt file, taken as {state}: {count} (or use --missing-labels {other})."
+                f"Images with no txt file, taken as {state} unless they had labels: {count} "
+                f"(or use --missing-labels {other})."
             )
 
 
@@ -287,7 +288,7 @@ def write(export: Export) -> Iterator[File]:
     splits = sorted({item.split or "train" for item in export.items})
     lines = [f"{split}: images/{split}" for split in splits]
     if "val" not in splits:  # naming train there, as trainers would like, would leak
-        advice = "There is no val split, which trainers ask for. Run `mdata split` first, or give `--fold N`."
+        advice = "This export has no val split, which trainers ask for. `mdata split` or `--fold N` gives one."
         export.notes.append(advice)
         lines.append(f"# {advice}")
     lines += [f"nc: {len(numbers)}", "names:"]

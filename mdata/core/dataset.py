@@ -34,6 +34,7 @@ class Dataset:
     # Ids of look-alikes in different families, where a chain of them had to be cut. While one of a pair is scored,
     # the other is kept from training.
     neighbours: tuple[tuple[str, str], ...] = ()
+    uncompared: frozenset[str] = frozenset()  # ids of images that could not be read when new ones got their families
     ledger: Ledger = field(default_factory=Ledger)
     sources: tuple[Path, ...] = ()  # the folders and files that were imported
     repairs: Mapping[Path, Mapping[str, int]] = field(default_factory=dict)  # by source: how often import made each

@@ -1,8 +1,20 @@
 """How a project was split into train, val and test, kept so that new images can join by the same rule."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 USUAL_SHARE = 0.15
+
+
+class FormerImage(NamedTuple):
+    """A locked test image that was deleted or replaced. Releases and scores still have it, so its kin never train."""
+
+    id: str
+    name: str
+    width: int
+    height: int
+    content: str
+    family: str | None
 
 
 @dataclass(frozen=True)
@@ -14,7 +26,8 @@ class Splitting:
     seed: int = 0
     group_by: str | None = None  # images that agree in this stay together
     is_adopted: bool = False  # the tags were there, and mdata did not choose them
-    test_ids: frozenset[str] = frozenset()
+    test_ids: frozenset[str] = frozenset()  # with those of `former`
+    former: tuple[FormerImage, ...] = ()
 
     @property
     def shares(self) -> dict[str, float]:

@@ -140,13 +140,18 @@ class Table:
         return np.bincount(self.image_rows(column)[chosen], minlength=len(self)) > 0
 
 
+def family_key(family: str) -> str:
+    """As the column has it."""
+    return stable_id(family)
+
+
 def _image_row(sample: Sample, classes: Mapping[str, int]) -> tuple[object, ...]:
     return (
         sample.id,
         sample.lineage.source_id if sample.lineage else "",
         sample.content,
         sample.labels_digest(classes),
-        stable_id(sample.family) if sample.family else "",
+        family_key(sample.family) if sample.family else "",
         sample.number,
         sample.width,
         sample.height,

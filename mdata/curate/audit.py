@@ -9,6 +9,7 @@ from mdata.curate.copy_checks import check_copies
 from mdata.curate.disjoint_sets import DisjointSets
 from mdata.curate.finding import Finding
 from mdata.curate.joining import join_families
+from mdata.curate.kinship import held_out_ids
 from mdata.curate.label_checks import check_labels
 from mdata.curate.likeness import open_likeness
 from mdata.curate.novelty_checks import check_novelty
@@ -24,7 +25,7 @@ def audited_images(dataset: Dataset) -> list[Sample]:
 def audit(dataset: Dataset, repository: Repository) -> list[Finding]:
     samples = audited_images(dataset)
     with open_likeness(samples, repository.work / "cache", repository.reporter) as likeness:
-        of_pixels = [*check_copies(likeness, dataset.locked_ids), *check_pictures(likeness)]
+        of_pixels = [*check_copies(likeness, _held_out_first(dataset)), *check_pictures(likeness)]
         # The families are those that an export or a split would find. They are not stored.
         joined = join_families(dataset.without(samples[row].id for row in likeness.unreadable), repository)
         families = [joined.by_id.get(sample.id, sample).family or sample.id for sample in samples]
@@ -33,6 +34,12 @@ def audit(dataset: Dataset, repository: Repository) -> list[Finding]:
     leaks = [] if dataset.splitting else [_leaks(samples, families, joined.neighbours)]
     findings = [*leaks, *of_pixels, *check_labels(dataset, samples, families)]
     return [finding for finding in findings if finding.sample_ids]
+
+
+def _held_out_first(dataset: Dataset) -> dict[str, int]:
+    """After `split`, a fix keeps the copy that is scored, so that earlier scores stay comparable."""
+    val = held_out_ids(dataset, "val") if dataset.splitting else set()
+    return dict.fromkeys(val, 1) | dict.fromkeys(dataset.locked_ids, 2)
 
 
 def _leaks(samples: Sequence[Sample], families: list[str], neighbours: Iterable[tuple[str, str]]) -> Finding:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -25,12 +25,13 @@ _MIN_IN_VIEW = 0.8  # of an object's box
 _MIN_IOU, _MIN_TURNED_IOU = 0.3, 0.05  # a free turn loosens a box, so any real overlap counts as the same object
 
 
-def check_copies(likeness: Likeness, locked_ids: Set[str]) -> list[Finding]:
+def check_copies(likeness: Likeness, priorities: Mapping[str, int]) -> list[Finding]:
+    """Of copies, one with a higher priority is the best, whatever its quality."""
     samples = likeness.samples
     links = {pair: link for pair, link in likeness.related(likeness.candidates) if link.is_copy}
-    to_best = dict(_links_to_best_copies(likeness, links, locked_ids))
+    to_best = dict(_links_to_best_copies(likeness, links, priorities))
     pictures = _stars(to_best)
-    exact = [_best_first(samples, rows, locked_ids) for rows in likeness.identical]
+    exact = [_best_first(samples, rows, priorities) for rows in likeness.identical]
     to_best_exact = {(best, row): SAME_PICTURE for best, *others in exact for row in others}
     re_encoded = [rows for rows in pictures if len({likeness.digests[row] for row in rows}) > 1]
     best_of = {row: best for best, row in to_best}
@@ -101,7 +102,9 @@ def _stars(pairs: Iterable[Pair]) -> Groups:
     return [[first, *others] for first, others in partners.items()]
 
 
-def _links_to_best_copies(likeness: Likeness, links: Links, locked_ids: Set[str]) -> Iterator[tuple[Pair, Comparison]]:
+def _links_to_best_copies(
+    likeness: Likeness, links: Links, priorities: Mapping[str, int]
+) -> Iterator[tuple[Pair, Comparison]]:
     """From the best copy of each picture to each of its other copies.
 
     A slow video drifts from frame to frame. So each copy must show the same picture as the one that is kept.
@@ -110,7 +113,7 @@ def _links_to_best_copies(likeness: Likeness, links: Links, locked_ids: Set[str]
     pairs = [pair for pair, link in links.items() if link.is_same_picture]
     pairs += [(rows[0], row) for rows in likeness.identical for row in rows[1:]]
     for chain in _joined(len(samples), pairs):
-        rows = _best_first(samples, chain, locked_ids)
+        rows = _best_first(samples, chain, priorities)
         while rows:
             best, *others = rows
             copies = {(best, row): SAME_PICTURE for row in others if digests[row] == digests[best]}
@@ -126,7 +129,7 @@ def _are_frames(samples: Sequence[Sample], first: int, second: int) -> bool:
     return samples[first].clip is not None and samples[first].clip == samples[second].clip
 
 
-def _best_first(samples: Sequence[Sample], rows: Sequence[int], locked_ids: Set[str]) -> list[int]:
+def _best_first(samples: Sequence[Sample], rows: Sequence[int], priorities: Mapping[str, int]) -> list[int]:
     file_bytes = dict.fromkeys(rows, 0)
     for row in rows:
         with suppress(OSError):
@@ -137,7 +140,7 @@ def _best_first(samples: Sequence[Sample], rows: Sequence[int], locked_ids: Set[
         sample = samples[row]
         objects = sample.objects or NO_OBJECTS
         return (
-            sample.id in locked_ids,  # so that earlier scores stay comparable
+            priorities.get(sample.id, 0),
             sample.is_labelled,
             len(objects),
             sum(map(bool, objects.outlines)),

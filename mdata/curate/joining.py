@@ -1,14 +1,17 @@
 """Gives new images their families, and stores them."""
 
+import os
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
+from pathlib import Path
 
 from mdata.core.dataset import Dataset
 from mdata.core.leaving_out import leave_out
 from mdata.core.sample import Sample
 from mdata.curate.families import find_families
 from mdata.curate.folds import join_folds, require_folding
+from mdata.curate.kinship import needs_families
 from mdata.curate.likeness import open_likeness
 from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
@@ -16,7 +19,8 @@ from mdata.history.snapshot import Snapshot
 
 def with_families(repository: Repository, *, folds: bool = False) -> tuple[Dataset, Snapshot]:
     """The present, once new images have joined their families and folds. `folds` asks for folds or a split."""
-    with repository.change("new images get their families and folds", by_command=False) as change:
+    with repository.change("images get their families", by_command=False) as change:
+        change.event += " and folds" if change.dataset.folding else ""
         if folds and not change.dataset.splitting:
             require_folding(change.dataset)
         change.dataset = join_folds(join_families(change.dataset, repository), repository.reporter)
@@ -24,39 +28,58 @@ def with_families(repository: Repository, *, folds: bool = False) -> tuple[Datas
 
 
 def find_families_anew(dataset: Dataset, repository: Repository) -> Dataset:
-    cleared = dataset.updated(
-        replace(sample, family=None) for sample in dataset.samples if sample.family and sample.is_original
-    )
+    originals = [sample for sample in (*dataset.samples, *_former_test_images(dataset)) if sample.is_original]
+    cleared = _with_names(dataset, {sample.id: None for sample in originals if sample.family})
     return join_families(replace(cleared, neighbours=()), repository)
 
 
 def join_families(dataset: Dataset, repository: Repository) -> Dataset:
-    """Returns `dataset` itself if every usable image has its family.
+    """Returns `dataset` itself if every image that needs a family has one.
 
-    Excluded images take part, since a model may have seen them, and they may be included again.
+    Excluded and absent images take part, since a model may have seen them, and they may come back.
     """
-    if all(sample.family for sample in dataset.labelled_originals):
+    if not needs_families(dataset):
         return dataset
-    samples = [
-        sample
-        for sample in dataset.samples
-        if sample.is_original and (sample.is_labelled or sample.family or sample.id in dataset.locked_ids)
-    ]
+    originals = (sample for sample in dataset.samples if sample.is_original)
+    samples = [sample for sample in originals if sample.is_labelled or sample.family or sample.id in dataset.locked_ids]
+    samples += _former_test_images(dataset)
+    # One that was away when others came is compared like a new one. While it is still away, it keeps its family.
+    samples = [replace(sample, family=None) if sample.id in dataset.uncompared else sample for sample in samples]
+    uncompared: set[str] = set()
     while True:
-        with open_likeness(samples, repository.work / "cache", repository.reporter) as likeness:
+        with open_likeness(samples, repository.work / "cache", repository.reporter, with_absent=True) as likeness:
             unreadable = likeness.unreadable
             if not unreadable:
                 families = find_families(likeness)
                 break
-        # They get neither a family nor a fold until they can be read.
         if errors := [error for row, error in unreadable.items() if samples[row].is_usable]:
             leave_out(errors, len(samples), repository.reporter)
+        uncompared.update(samples[row].id for row in unreadable)
         samples = [sample for row, sample in enumerate(samples) if row not in unreadable]
     names = _sparing_test_set(samples, families.names, dataset.locked_ids)
-    named = (replace(sample, family=name) for sample, name in zip(samples, names, strict=True) if sample.family != name)
+    changed = {sample.id: name for sample, name in zip(samples, names, strict=True) if sample.family != name}
     neighbours = tuple(sorted({*dataset.neighbours, *families.neighbours}))
-    joined = dataset.updated(named)
-    return joined if neighbours == dataset.neighbours else replace(joined, neighbours=neighbours)
+    joined = _with_names(dataset, changed)
+    if (neighbours, uncompared) == (dataset.neighbours, dataset.uncompared):
+        return joined
+    return replace(joined, neighbours=neighbours, uncompared=frozenset(uncompared))
+
+
+def _former_test_images(dataset: Dataset) -> list[Sample]:
+    """Their files are gone, so only their cached fingerprints can be compared."""
+    former = dataset.splitting.former if dataset.splitting else ()
+    return [Sample(Path(os.devnull, image.name), **image._asdict()) for image in former]
+
+
+def _with_names(dataset: Dataset, families: Mapping[str, str | None]) -> Dataset:
+    """`families` is by id, and may have former test images too."""
+    named = dataset.updated(
+        replace(dataset.by_id[id_], family=name) for id_, name in families.items() if id_ in dataset.by_id
+    )
+    if (splitting := dataset.splitting) and any(image.id in families for image in splitting.former):
+        former = tuple(image._replace(family=families.get(image.id, image.family)) for image in splitting.former)
+        return replace(named, splitting=replace(splitting, former=former))
+    return named
 
 
 def _sparing_test_set(samples: Sequence[Sample], names: list[str], locked_ids: Set[str]) -> list[str]:

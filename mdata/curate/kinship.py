@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Set
 
 from mdata.core.dataset import Dataset
+from mdata.core.sample import is_intact
+from mdata.core.table import family_key
 from mdata.curate.keys import key_reader
 
 
@@ -14,9 +16,11 @@ def kin(dataset: Dataset, ids: Iterable[str]) -> set[str]:
     table, scored = dataset.table, set(ids)
     if not scored:
         return set()
+    former = [image for image in dataset.splitting.former if image.id in scored] if dataset.splitting else []
     families = set(table.texts("family", table.among("id", scored))) - {""}
+    families |= {family_key(image.family) for image in former if image.family}
     near = scored | {id_ for pair in dataset.neighbours if not scored.isdisjoint(pair) for id_ in pair}
-    twins = set(table.texts("content", table.among("id", near))) - {""}
+    twins = {*table.texts("content", table.among("id", near)), *(image.content for image in former)} - {""}
     return near | set(table.ids(table.is_original & (table.among("family", families) | table.among("content", twins))))
 
 
@@ -30,6 +34,12 @@ def reserved_for_test(dataset: Dataset, *, with_kin: bool = True) -> set[str]:
         return set()
     tagged = {sample.id for sample in dataset.samples if sample.split == "test" and sample.is_original}
     return tagged | (_kin_and_groups(dataset, dataset.locked_ids) if with_kin else set())
+
+
+def needs_families(dataset: Dataset) -> bool:
+    """Whether an image has yet to be compared with the others, before kin can be told."""
+    uncompared = filter(None, map(dataset.by_id.get, dataset.uncompared))
+    return not all(sample.family for sample in dataset.labelled_originals) or any(map(is_intact, uncompared))
 
 
 def held_out_ids(dataset: Dataset, split: str) -> set[str]:

@@ -42,14 +42,17 @@ _decode_comparison = msgspec.msgpack.Decoder(Comparison | None).decode
 
 
 @contextmanager
-def open_likeness(samples: Sequence[Sample], cache_folder: Path, reporter: Reporter) -> Iterator["Likeness"]:
+def open_likeness(
+    samples: Sequence[Sample], cache_folder: Path, reporter: Reporter, *, with_absent: bool = False
+) -> Iterator["Likeness"]:
+    """`with_absent` lets a picture take part by its fingerprint, though its file is gone or has changed."""
     cache_folder.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(cache_folder / _CACHE_FILE, timeout=600)) as cache:
             cache.execute("PRAGMA page_size = 32768")  # fingerprints are large
             cache.execute("PRAGMA synchronous = OFF")
             cache.execute("CREATE TABLE IF NOT EXISTS known (key TEXT PRIMARY KEY, value BLOB)")
-            yield Likeness(samples, cache, reporter)
+            yield Likeness(samples, cache, reporter, with_absent)
     except sqlite3.DatabaseError as error:
         raise MdataError(
             f"The cache in {cache_folder} failed ({error}). Unless its disk is full, delete it."
@@ -57,8 +60,11 @@ def open_likeness(samples: Sequence[Sample], cache_folder: Path, reporter: Repor
 
 
 class Likeness:
-    def __init__(self, samples: Sequence[Sample], cache: sqlite3.Connection, reporter: Reporter) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], cache: sqlite3.Connection, reporter: Reporter, with_absent: bool
+    ) -> None:
         self.samples, self.cache, self.reporter = samples, cache, reporter
+        self._with_absent = with_absent
         self.unreadable: dict[int, ImageError] = {}
         pictures = self._identify_pictures()
         self._contents = {row: picture.content for row, picture in pictures.items()}
@@ -148,7 +154,10 @@ class Likeness:
                 pictures[row] = self._identify(samples[row], result)
                 self._put(keys[row], pictures[row])
             except ImageError as error:
-                self.unreadable[row] = error
+                if self._with_absent and (encoded := self._get(samples[row].content)):
+                    pictures[row] = _Identity(samples[row].content, _decode_fingerprint(encoded).digest)
+                else:
+                    self.unreadable[row] = error
             if count % _MANY_IMAGES == 0:
                 self.cache.commit()
         self.cache.commit()

@@ -1,7 +1,7 @@
 """Which of train, val and test each image is written to, in an export or a release."""
 
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from mdata.core.counts import Part, describe
@@ -13,11 +13,12 @@ from mdata.core.words import many
 from mdata.curate.kinship import left_out_of_split, reserved_for_test
 from mdata.curate.splits import fold_splits
 
-_REASONS = {
-    "excluded": "Excluded images left out: {:,}.",
+_NOTES = {
+    "excluded": "Excluded or missing images left out: {:,}.",
     "unlabelled": "Unlabelled images left out, since a trainer would take them as empty: {:,}.",
     "held out": "Images left out, as they belong to a test set or are too close to a held-out image: {:,}.",
     "copy": "Copies of held-out images left out, since copies belong in train alone: {:,}.",
+    "untagged": "Images that have no split, and so are in train: {:,}.",
 }
 
 
@@ -29,11 +30,12 @@ class Sides:
     @classmethod
     def find(cls, dataset: Dataset, *, allow_leaks: bool = False) -> "Sides":
         """By the images' tags. If any is held out, all must have their families."""
-        left_out, leaking = _too_close(dataset, allow_leaks) if has_held_out(dataset) else (set(), set())
+        is_split = has_held_out(dataset)
+        left_out, leaking = _too_close(dataset, allow_leaks) if is_split else (set(), set())
         sides = {}
         for sample in dataset.samples:
             source = dataset.source_of(sample)
-            side = source.split or ("train" if dataset.splitting and source.is_labelled else None)
+            side = source.split or ("train" if is_split and source.is_labelled else None)
             is_idle_copy = sample is not source and (side in ("val", "test") or not source.is_usable)
             if not (sample.is_excluded or source.id in left_out or is_idle_copy):
                 sides[sample.id] = side
@@ -55,7 +57,7 @@ class Sides:
         if leaking and not allow_leaks:
             raise MdataError(
                 f"The imported split leaks: {many(len(leaking), 'image')}, such as {leaking[0].name}, "
-                "have family in a held-out split or are listed in two. Choose a cure:\n"
+                "with family in a held-out split, or listed in two. Choose a cure:\n"
                 "  mdata split              makes a new split from whole families\n"
                 "  mdata split --keep       keeps the test set, and leaves its family out of training\n"
                 "  mdata audit --fix leaks  moves only the families that cross\n"
@@ -71,7 +73,7 @@ class Sides:
         return {name: describe(dataset, chosen) for name, chosen in rows.items() if chosen.any()}
 
     def left_out(self, samples: Iterable[Sample], dataset: Dataset, *, with_unlabelled: bool = False) -> Counter[str]:
-        """How many of the samples are not written, by the keys of `_REASONS`."""
+        """How many of the samples are not written, by the keys of `_NOTES`."""
         reasons = Counter[str]()
         for sample in samples:
             source = dataset.source_of(sample)
@@ -86,10 +88,13 @@ class Sides:
         return reasons
 
     def notes(
-        self, samples: Iterable[Sample], dataset: Dataset, *, with_unlabelled: bool, has_leaks: bool
+        self, samples: Sequence[Sample], dataset: Dataset, *, with_unlabelled: bool, has_leaks: bool
     ) -> list[str]:
         counts = self.left_out(samples, dataset, with_unlabelled=with_unlabelled)
-        return [text.format(counts[reason]) for reason, text in _REASONS.items() if counts[reason]] + [
+        counts["untagged"] = sum(
+            self.of.get(sample.id) == "train" and sample.is_original and not sample.split for sample in samples
+        )
+        return [text.format(counts[reason]) for reason, text in _NOTES.items() if counts[reason]] + [
             LEAKS_STAMP
         ] * has_leaks
 

@@ -88,13 +88,14 @@ def _adopted(dataset: Dataset) -> Dataset:
     images = Counter(sample.split or "train" for sample in dataset.labelled_originals)
     if not any(sample.split in ("val", "test") for sample in originals):
         raise MdataError("No image is tagged val or test, so there is no split to keep. Run `mdata split` to make one.")
-    total = images.total()
+    total, earlier = images.total(), dataset.splitting or Splitting()
     splitting = Splitting(
         val=images["val"] / total,
         test=images["test"] / total,
-        group_by=dataset.splitting.group_by if dataset.splitting else None,
+        group_by=earlier.group_by,
         is_adopted=True,
-        test_ids=frozenset(sample.id for sample in originals if sample.split == "test"),
+        test_ids=dataset.locked_ids | {sample.id for sample in originals if sample.split == "test"},
+        former=earlier.former,
     )
     listed_twice = (sample.in_split(sample.split) for sample in originals if sample.splits[1:])
     adopted = replace(dataset.updated(listed_twice), splitting=splitting)

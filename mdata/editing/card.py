@@ -35,7 +35,7 @@ def write_card(file: Path, release: Release, dataset: Dataset, sides: Sides, pro
         has_split=bool(parts.keys() - {"train"}),
         splits=_splits_table(parts, whole, originals, sides),
         classes=_classes_table(parts, whole),
-        split_method=list(_split_method(dataset, parts)),
+        split_method=list(_split_method(dataset, parts, moved=_moved(dataset, originals))),
         families=Counter(sample.family for sample in originals),
         left_out=_left_out_table(sides.left_out(dataset.samples, dataset)),
         augmentation=_augmentation_table(samples),
@@ -86,7 +86,7 @@ def _classes_table(parts: dict[str, Part], whole: Part) -> Table:
     return Table([tr("class"), tr("YOLO id"), *parts, tr("all"), tr("median size, px")], rows)
 
 
-def _split_method(dataset: Dataset, parts: dict[str, Part]) -> Iterator[str]:
+def _split_method(dataset: Dataset, parts: dict[str, Part], moved: int) -> Iterator[str]:
     splitting = dataset.splitting
     if splitting and not splitting.is_adopted:
         yield tr(
@@ -96,8 +96,10 @@ def _split_method(dataset: Dataset, parts: dict[str, Part]) -> Iterator[str]:
             test=splitting.test,
             seed=splitting.seed,
         )
+    elif parts.keys() - {"train"} and moved:
+        yield tr("This is not the imported split. Images that were put in another one since: {count:,}.", count=moved)
     elif parts.keys() - {"train"}:
-        yield tr("The split follows the imported folders and the images' tags.")
+        yield tr("The split is the one that was imported.")
     else:
         yield tr("The images are not split into train, val and test.")
     if splitting and splitting.group_by:
@@ -106,6 +108,11 @@ def _split_method(dataset: Dataset, parts: dict[str, Part]) -> Iterator[str]:
         yield tr("The test set is locked: later training in this project uses neither it nor its family.")
     if dataset.folding:
         yield tr("The project also has {k} folds for cross-validation.", k=dataset.folding.k)
+
+
+def _moved(dataset: Dataset, originals: Sequence[Sample]) -> int:
+    imported = {line.sample_id: line.splits for line in dataset.ledger.values()}
+    return sum(imported.get(sample.id, ()) != sample.splits for sample in originals)
 
 
 def _left_out_table(counts: Counter[str]) -> Table:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mdata.core.changes import LABEL_CHANGES, label_changes
 from mdata.core.dataset import Dataset
 from mdata.core.sample import EXCLUDED, SPLITS, Sample
+from mdata.curate.keys import sort_key
 from mdata.history.log import History
 from mdata.history.releases import find_release
 from mdata.history.repository import Repository
@@ -58,7 +59,7 @@ def diff(repository: Repository, first: str | int, second: str | int | None) -> 
         images=dict(tally.images),
         copies_added=copies[True],
         copies_removed=copies[False],
-        changed=tally.changed,
+        changed=sorted(tally.changed, key=lambda change: sort_key(change.image)),
     )
 
 

@@ -10,7 +10,8 @@ from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER
 from mdata.core.ids import stable_id
-from mdata.core.sample import SPLITS
+from mdata.core.sample import SPLITS, check_images
+from mdata.curate.kinship import needs_families
 from mdata.curate.sides import Sides, has_held_out
 from mdata.editing.choosing import Choice, without_missing
 from mdata.history.project_file import ProjectFile
@@ -73,8 +74,7 @@ def export(
     if not ids:
         raise MdataError(" ".join(["There is nothing to export.", *notes]))
 
-    project_id = ProjectFile.read(root).id
-    origin = Origin(project_id, dict(dataset.classes))
+    origin = Origin(frozen.project_id if frozen else ProjectFile.read(root).id, dict(dataset.classes))
     if frozen:
         origin = replace(origin, release=frozen.name, options=stable_id(format_name, boxes, fold, ids))
     _check_folder(out, repository.read() if frozen else dataset, origin)
@@ -82,6 +82,8 @@ def export(
         from mdata.editing.releasing import with_verified_images
 
         dataset = with_verified_images(dataset, ids, members, repository)
+    elif read_origin(out):  # so that an earlier export is not lost to one that fails midway
+        check_images(map(dataset.by_id.__getitem__, ids))
     plan = Export(
         samples=[(dataset.by_id[id_], sides.of[id_]) for id_ in ids],
         classes=dataset.classes,
@@ -108,7 +110,7 @@ def export(
 def _present(repository: Repository, *, for_fold: bool) -> Dataset:
     """With its families, if it has two sides between which they could leak."""
     dataset = None if for_fold else repository.read()
-    if dataset is None or (has_held_out(dataset) and not all(sample.family for sample in dataset.labelled_originals)):
+    if dataset is None or (has_held_out(dataset) and needs_families(dataset)):
         from mdata.curate.joining import with_families  # slow to import
 
         dataset, _ = with_families(repository, folds=for_fold)

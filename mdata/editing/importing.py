@@ -155,7 +155,7 @@ class _Import:
             "moved": has_moved,
             "twice": match.path != key and not has_moved,
             "replaced": is_other_picture(stored, merged.sample),
-            "split": merged.sample.split != stored.split,
+            "split": merged.sample.split != stored.split and stored.id not in self.dataset.locked_ids,
         }
         for kind in filter(events.get, events):
             self._noted[kind].append(incoming.name)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mdata.converters.reading import Entry
 from mdata.core.dataset import Dataset
+from mdata.core.sample import Sample
 
 
 class Match(NamedTuple):
@@ -43,10 +44,16 @@ def match_images(entries: Sequence[Entry], dataset: Dataset) -> list[Match | Non
                     matches[row] = candidate
                     taken.add(candidate.sample_id)
 
+    def unknown(match: Match) -> Sample | None:
+        """The image, if its content is not known, as its file was away when the project was upgraded."""
+        return None if match.content or os.path.exists(match.path) else dataset.by_id.get(match.sample_id)
+
     def name_and_size(match: Match) -> Hashable:
-        """For an image whose content is not known, as its file was away when the project was upgraded."""
-        sample = None if match.content or os.path.exists(match.path) else dataset.by_id.get(match.sample_id)
-        return sample and (sample.name, sample.width, sample.height)
+        return (sample := unknown(match)) and (sample.name, sample.width, sample.height)
+
+    def labels_in_file(match: Match) -> Hashable:
+        line = dataset.ledger.get(match.path)
+        return line and (sample := unknown(match)) and _labels_key(sample, line.file_digest)
 
     pair(
         lambda match: (match.content, os.path.basename(match.path)),
@@ -54,6 +61,8 @@ def match_images(entries: Sequence[Entry], dataset: Dataset) -> list[Match | Non
     )
     pair(lambda match: match.content, lambda entry: entry.sample.content)
     pair(name_and_size, lambda entry: (entry.sample.name, entry.sample.width, entry.sample.height))
+    if any(map(unknown, candidates)):
+        pair(labels_in_file, lambda entry: _labels_key(entry.sample, entry.sample.labels_digest()))
     for row, (entry, match) in enumerate(zip(entries, at_same_path, strict=True)):
         # Another picture in the place of one that is nowhere else. A frame stays, as mdata holds its pixels.
         is_replaced = (
@@ -62,6 +71,11 @@ def match_images(entries: Sequence[Entry], dataset: Dataset) -> list[Match | Non
         if is_replaced and not matches[row]:
             matches[row] = match
     return matches
+
+
+def _labels_key(sample: Sample, labels_digest: str) -> Hashable:
+    """The very same labels tell a photo, unless there are none."""
+    return labels_digest, sample.width, sample.height, "" if sample.objects else sample.file_name
 
 
 def _with_contents(dataset: Dataset, contents: set[str]) -> list[Match]:

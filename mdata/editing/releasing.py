@@ -16,6 +16,7 @@ from mdata.curate.joining import with_families
 from mdata.curate.sides import Sides
 from mdata.editing.card import write_card
 from mdata.history import releases
+from mdata.history.project_file import ProjectFile
 from mdata.history.releases import CARD, Release, ReleasedImage
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies
@@ -52,6 +53,7 @@ def release(repository: Repository, name: str, *, allow_leaks: bool = False, lan
         frozen = Release(
             name=name,
             time=datetime.now().astimezone().isoformat(),
+            project_id=ProjectFile.read(root).id,
             snapshot=snapshot.id,
             data=releases.data_digest(dataset),
             images=len(samples),

@@ -23,6 +23,7 @@ class Tagged(Counts):
 def tag_images(repository: Repository, tag: str, choice: Choice, *, remove: bool) -> Tagged:
     if not (tag := tag.strip()):
         raise UsageError("A tag cannot be empty.")
+    tag = EXCLUDED if tag.lower() == EXCLUDED else tag
     if not choice:
         raise UsageError("Say which images: give their file names, --tag, --class or --view.")
     if tag == EXCLUDED:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from mdata.core.folding import Folding
 from mdata.core.ledger import LedgerLine
 from mdata.core.objects import from_steps, to_steps
 from mdata.core.sample import Lineage, Mark, Sample
-from mdata.core.splitting import Splitting
+from mdata.core.splitting import FormerImage, Splitting
 from mdata.history.paths import Paths
 
 
@@ -50,6 +50,7 @@ def encode_state(dataset: Dataset, paths: Paths) -> dict[str, Any]:
         "folding": dataset.folding and asdict(dataset.folding),
         "splitting": splitting and asdict(splitting) | {"test_ids": " ".join(sorted(splitting.test_ids))},
         "neighbours": " ".join(id_ for pair in dataset.neighbours for id_ in pair),
+        "uncompared": " ".join(sorted(dataset.uncompared)),
         "sources": [paths.relative(os.path.join(source, "")) for source in dataset.sources],
         "repairs": [list(dataset.repairs.get(source, {}).items()) for source in dataset.sources],
         "last_image_number": dataset.last_image_number,
@@ -60,7 +61,6 @@ def encode_state(dataset: Dataset, paths: Paths) -> dict[str, Any]:
 
 def decode_state(state: Mapping[str, Any], paths: Paths) -> Dataset:
     neighbours = state["neighbours"].split()
-    splitting = state["splitting"]
     sources = tuple(Path(paths.absolute(source)) for source in state["sources"])
     return Dataset(
         classes=dict(state["classes"]),
@@ -68,13 +68,20 @@ def decode_state(state: Mapping[str, Any], paths: Paths) -> Dataset:
         former_classes=dict(state["former_classes"]),
         folding=state["folding"] and Folding(**state["folding"]),
         neighbours=tuple(zip(neighbours[::2], neighbours[1::2], strict=True)),
-        splitting=splitting and Splitting(**splitting | {"test_ids": frozenset(splitting["test_ids"].split())}),
+        splitting=state["splitting"] and _decode_splitting(state["splitting"]),
+        uncompared=frozenset(state.get("uncompared", "").split()),
         sources=sources,
         repairs={source: dict(counts) for source, counts in zip(sources, state["repairs"], strict=True) if counts},
         last_image_number=state["last_image_number"],
         last_class_number=state["last_class_number"],
         field_schema=tuple(state["field_schema"]),
     )
+
+
+def _decode_splitting(stored: dict[str, Any]) -> Splitting:
+    splitting = Splitting(**stored)
+    test_ids = frozenset(stored["test_ids"].split())
+    return replace(splitting, test_ids=test_ids, former=tuple(map(FormerImage._make, splitting.former)))
 
 
 def encode_ledger(lines: Iterable[tuple[str, LedgerLine]], paths: Paths) -> bytes:

@@ -21,7 +21,7 @@ from mdata.history.index import Index
 from mdata.history.log import History
 from mdata.history.ownership import claim
 from mdata.history.rebasing import ConflictError, Rebase, rebased, rebased_or_edited
-from mdata.history.settling import Settling, remake_missing_copies
+from mdata.history.settling import Settling, drop_outdated_copies, remake_missing_copies
 from mdata.history.snapshot import Snapshot, without_samples
 from mdata.history.transition import Transition
 
@@ -125,6 +125,8 @@ class Link:
         except ConflictError:
             raise self._diverged("was edited while this folder's history went on elsewhere") from None
         has_moved = self.owner.root != str(self.root)
+        if not self.owner.is_upgraded:
+            drop_outdated_copies(after)
         self._arrive(transition.index, root=str(self.root))
         if has_moved and (snapshot := self.latest.followed_by(after)[0]) != self.latest:  # its images stayed behind
             self._set(pending=snapshot.id, by_command=False)

@@ -39,6 +39,7 @@ class _Images:
 class Release:
     name: str
     time: str  # ISO, local
+    project_id: str  # which a copy of the project does not keep
     snapshot: str
     data: str  # `data_digest` of the snapshot
     images: int

@@ -27,8 +27,11 @@ def restore(
         history = History(repository.root)
         chosen = history.state(state)
         change.event = f"restore {chosen.id}"
+        locked_ids = change.dataset.locked_ids
         change.dataset = _turned_into(change.dataset, Snapshot(repository.root, chosen.snapshot).load())
         changed = list(change.dataset.by_id.changes)
+    if not locked_ids <= change.dataset.locked_ids:
+        repository.reporter.say("That state is from before the present test set was locked, so its images may train.")
     then(repository, change.dataset, changed)
     remake_missing_copies(change.dataset, repository.reporter)
     undone = [later.event for later in history.states[chosen.id + 1 :]]

@@ -12,7 +12,8 @@ from mdata.core.dataset import Dataset
 from mdata.core.ids import stable_id
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.progress import Reporter
-from mdata.core.sample import DECISIONS, DRAFT_PRIORITY, Sample
+from mdata.core.sample import DECISIONS, DRAFT_PRIORITY, EXCLUDED, Sample, is_intact
+from mdata.core.splitting import FormerImage
 from mdata.core.words import many
 
 
@@ -31,6 +32,7 @@ class Settling:
         if changed.by_id.changes:
             self._replace_changed_pictures()
             self._keep_test_set()
+            self._spell_exclude_alike()
             self._name_classes()
             self._follow_sources()
             self._give_ids()
@@ -53,9 +55,15 @@ class Settling:
         from mdata.augment.copies import make_copies, plan_again
 
         dataset = self.dataset.without(successors).updated(successors.values())
-        if dataset.splitting:
-            test_ids = frozenset(successors[id_].id if id_ in successors else id_ for id_ in dataset.locked_ids)
-            dataset = replace(dataset, splitting=replace(dataset.splitting, test_ids=test_ids))
+        if splitting := dataset.splitting:
+            # A photo that keeps its labels was only saved again or retouched.
+            locked = (
+                successors[id_]
+                for id_ in splitting.test_ids & successors.keys()
+                if not self._has_other_labels(self.dataset.by_id[id_])
+            )
+            test_ids = splitting.test_ids | {sample.id for sample in locked if sample.objects}
+            dataset = replace(dataset, splitting=replace(splitting, test_ids=test_ids))
         ledger = {
             key: line._replace(sample_id=successors[line.sample_id].id)
             for key, line in dataset.ledger.where("sample_id", successors.__contains__).items()
@@ -81,11 +89,29 @@ class Settling:
         )
 
     def _keep_test_set(self) -> None:
-        locked_ids = self.dataset.locked_ids
-        moved = [sample for sample in self._changed() if sample.id in locked_ids and sample.splits != ("test",)]
+        if (splitting := self.dataset.splitting) is None:
+            return
+        moved = [sample for sample in self._changed() if sample.id in splitting.test_ids and sample.splits != ("test",)]
         if moved:
             self.dataset = self.dataset.updated(sample.in_split("test") for sample in moved)
             self.notes.append(f"{_some(moved)} is in the locked test set, and stays there until `mdata split --anew`")
+        present = self.dataset.by_id
+        former = {image.id: image for image in splitting.former if image.id not in present}
+        ids = (id_ for id_ in present.changes if id_ in splitting.test_ids and id_ not in present and id_ not in former)
+        if gone := list(filter(None, map(self.before.by_id.get, ids))):
+            former |= {
+                sample.id: FormerImage(*(getattr(sample, name) for name in FormerImage._fields)) for sample in gone
+            }
+            self.notes.append(
+                f"{_some(gone)} was a locked test image. Its picture is gone, and its look-alikes still never train"
+            )
+        self.dataset = replace(self.dataset, splitting=replace(splitting, former=tuple(former.values())))
+
+    def _spell_exclude_alike(self) -> None:
+        typed = [
+            (sample, tag) for sample in self._changed() for tag in sample.tags if tag != EXCLUDED == tag.strip().lower()
+        ]
+        self.dataset = self.dataset.updated(sample.untagged(tag).tagged(EXCLUDED) for sample, tag in typed)
 
     def _name_classes(self) -> None:
         labels = (label for sample in self._changed() if sample.objects for label in sample.objects.labels)
@@ -185,6 +211,19 @@ def remake_missing_copies(dataset: Dataset, reporter: Reporter) -> None:
         from mdata.augment.copies import remake
 
         remake(missing, dataset, reporter)
+
+
+def drop_outdated_copies(dataset: Dataset) -> None:
+    """Deletes the images of copies whose photo is newer, so that they are made again.
+
+    Format 1 knew a photo by its path alone, so it may have been replaced unnoticed.
+    """
+    for copy in map(dataset.by_id.__getitem__, dataset.table.ids(~dataset.table.is_original)):
+        source = dataset.source_of(copy)
+        if copy.path.exists() and is_intact(source):
+            photo = source.path.stat()
+            if max(photo.st_mtime_ns, photo.st_ctime_ns) > copy.path.stat().st_mtime_ns:
+                copy.path.unlink()
 
 
 def _is_edited(copy: Sample | None) -> bool:

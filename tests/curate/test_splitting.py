@@ -1,9 +1,11 @@
 import shutil
 
+import cv2
+import numpy as np
 import pytest
 
 import mdata
-from making import Listener, shape, texture, write_image, write_labelme, write_mirrored, write_scenes, write_text
+from making import Listener, scene, shape, texture, write_image, write_labelme, write_mirrored, write_scenes, write_text
 from mdata.curate.splits import final_split, fold_splits, holdout_split, settle_leaks
 from mdata.runs import Run
 
@@ -169,3 +171,58 @@ def test_a_test_image_that_is_away_still_keeps_its_family_from_training(delivery
 def test_what_cannot_be_split_is_refused(imported, options, cause):
     with pytest.raises(mdata.MdataError, match=cause):
         imported.split(**options)
+
+
+@pytest.mark.parametrize("with_cache", [True, False])
+def test_a_new_image_is_compared_with_a_test_image_that_was_away(delivery, tmp_path, with_cache):
+    delivery.exclude(["10-again.jpg"])
+    delivery.split(keep=True)
+    away = shutil.move(tmp_path / "set/test/10.jpg", tmp_path)
+    if not with_cache:
+        shutil.rmtree(delivery.root / "mdata-work/cache")
+    write_image(tmp_path / "new/10-saved.jpg", scene(10)[0], quality=80)
+    delivery.import_("labelme", write_labelme(tmp_path / "new/10-saved.json", scene(10)[1], image=False))
+    assert "10-saved" not in exported(delivery, tmp_path / "out")["train"]  # its mirror is still there
+    away_too = (
+        shutil.move(tmp_path / "set/test/11.jpg", tmp_path),
+        shutil.move(tmp_path / "set/val/11-again.jpg", tmp_path),
+    )
+    if not with_cache:
+        shutil.rmtree(delivery.root / "mdata-work/cache")
+    write_image(tmp_path / "new/11-saved.jpg", scene(11)[0], quality=80)
+    delivery.import_("labelme", write_labelme(tmp_path / "new/11-saved.json", scene(11)[1], image=False))
+    assert ("11-saved" not in exported(delivery, tmp_path / "out")["train"]) == with_cache
+    for file in (away, away_too[0]):
+        shutil.move(file, tmp_path / "set/test")
+    assert exported(delivery, tmp_path / "out") == {"train": list("01234567"), "val": ["8", "9"], "test": ["10", "11"]}
+
+
+def test_kin_of_a_test_image_that_was_replaced_or_deleted_never_train(project, tmp_path, fo):
+    write_scenes(tmp_path / "set/train", 3)
+    write_scenes(tmp_path / "set/test", 4, first=10)
+    write_mirrored(tmp_path / "set/train", [10])
+    project.import_("labelme", tmp_path / "set")
+    project.split(keep=True)
+    dataset = fo.load_dataset(project.dataset_name, reload=True)
+    dataset.delete_samples(dataset.match(fo.ViewField("original_path") == "test/10.jpg"))
+    write_labelme(tmp_path / "set/test/11.json", [shape()])  # another picture
+    write_image(tmp_path / "set/test/12.jpg", scene(12)[0], quality=70)  # the same one, saved again
+    project.import_("labelme", tmp_path / "set")
+    project.import_("labelme", write_mirrored(tmp_path / "new", [11]))
+    assert exported(project, tmp_path / "out") == {"train": ["0", "1", "2"], "test": ["12", "13"]}
+    assert project.split(keep=True).splits["test"].originals == 3
+    assert exported(project, tmp_path / "out")["train"] == ["0", "1", "2"]
+
+
+def test_a_better_copy_does_not_take_a_val_image_into_train(delivery, tmp_path):
+    delivery.split(keep=True)
+    pixels, shapes = scene(9)
+    write_image(tmp_path / "new/big.jpg", cv2.resize(pixels, None, fx=2, fy=2), quality=95)
+    write_labelme(
+        tmp_path / "new/big.json",
+        [shape(drawn["label"], np.multiply(drawn["points"], 2)) for drawn in shapes],
+        image=False,
+    )
+    delivery.import_("labelme", tmp_path / "new")
+    delivery.audit(fix=["re-encoded copies"])
+    assert exported(delivery, tmp_path / "out")["val"] == ["8", "9"]

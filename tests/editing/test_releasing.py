@@ -131,3 +131,25 @@ def test_the_order_of_classes_is_that_of_yolo_ids(project, tmp_path, fo):
         assert "".join(row[0] for row in rows.splitlines()) == ids
     assert fo.load_dataset(project.dataset_name, reload=True).classes["ground_truth"] == ["2", "1", "0"]
     assert project.import_("yolo", tmp_path / "set").unchanged == 1 and list(project.stats().classes) == ["2", "1", "0"]
+
+
+def test_an_export_that_cannot_be_finished_leaves_the_earlier_one(imported, photos, tmp_path):
+    before = files_of(imported.export("yolo", tmp_path / "out").folder)
+    write_image(photos / "3.jpg", size=(160, 120))
+    with pytest.raises(mdata.MdataError, match=r"3\.jpg"):
+        imported.export("yolo", tmp_path / "out")
+    assert files_of(tmp_path / "out") == before
+
+
+def test_an_image_with_no_split_is_counted_in_train_and_the_card_tells_of_moves(imported, tmp_path):
+    imported.tag("val", "0.jpg")
+    imported.tag("Exclude", "1.jpg")
+    result = imported.release("v1", lang="en")
+    assert {name: part.images for name, part in result.splits.items()} == {"train": 4, "val": 1}
+    assert "not the imported split" in result.card.read_text(encoding="utf-8")
+    copied = mdata.Project(shutil.copytree(imported.root, tmp_path / "copied"))
+    first, second = (
+        files_of(project.export("coco", tmp_path / name, release="v1").folder)
+        for name, project in (("a", imported), ("b", copied))
+    )
+    assert first == second

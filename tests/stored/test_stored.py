@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 
 import bson
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 
 import mdata
-from making import edit_json
+from making import edit_json, write_scenes
+from mdata.augment.copies import render
+from mdata.core.images import load_image
 from mdata.models.building import load_model
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
@@ -76,6 +79,21 @@ def test_a_kill_at_any_write_of_the_migration_loses_nothing(database, tmp_path):
         assert {key: getattr(project.stats(), key) for key in expected["stats"]} == expected["stats"]
         assert len(project.history()) == expected["states"]
         assert project.restore(1).objects == project.history()[1].objects
+
+
+def test_photos_that_moved_or_were_replaced_just_before_the_upgrade(database, tmp_path):
+    expected = unpack(ARCHIVES[0], root := tmp_path / "project", database)
+    (root / "photos/val").mkdir()
+    for file in root.glob("photos/3.*"):
+        file.rename(root / "photos/val" / file.name)
+    for file in write_scenes(tmp_path / "other", 1, first=40).iterdir():
+        shutil.copyfile(file, root / f"photos/4{file.suffix}")
+    project = mdata.Project(root)
+    assert project.import_("labelme", root / "photos").images == expected["stats"]["images"]
+    dataset = project.dataset()
+    (copy,) = (sample for sample in dataset.samples if sample.name.startswith("4_aug"))
+    source = dataset.source_of(copy)
+    assert np.abs(render(copy, source, load_image(source.path))[1] - load_image(copy.path).astype(int)).mean() < 4
 
 
 @pytest.mark.parametrize("with_store", [True, False])
