@@ -99,6 +99,10 @@ def read_objects(
         lines.append([])
         point_counts.append(0)
         for label in document.get("polylines") or document.get("detections") or ():
+            if label is None:
+                raise ValueError(
+                    "its list of labels has a gap, as when a sample is saved that was loaded before a change"
+                )
             box, outline = _geometry(label, size)
             if not box and not outline:
                 lines[-1].append(label)

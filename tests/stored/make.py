@@ -68,7 +68,7 @@ if __name__ == "__main__":
         make(root)
     with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_LZMA) as packed:
         for file in sorted(root.rglob("*")):
-            is_made_again = file.suffix in (".onnx", ".lock") or file.name == "report.html"
+            is_made_again = file.suffix in (".onnx", ".lock", ".sqlite") or file.name == "report.html"
             if file.is_file() and file.suffix != ".safetensors" and not is_made_again:
                 packed.write(file, file.relative_to(root))
     Path(__file__).with_name(f"{sys.argv[1]}.zip").write_bytes(archive.getvalue())
