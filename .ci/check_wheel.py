@@ -20,10 +20,12 @@ def check_contents(wheel: Path) -> None:
     siblings = [
         f"mdata/{file.as_posix()}" for top in ("augment", "converters", "models") for file in Path(top).rglob("*.py")
     ]
-    own = [file.as_posix() for file in Path("mdata").rglob("*") if file.is_file() and "__pycache__" not in file.parts]
+    package = [
+        file.as_posix() for file in Path("mdata").rglob("*") if file.is_file() and "__pycache__" not in file.parts
+    ]
     with zipfile.ZipFile(wheel) as opened:
         packed = {name for name in opened.namelist() if ".dist-info/" not in name}
-    if difference := packed ^ {*siblings, *own}:
+    if difference := packed ^ {*siblings, *package}:
         sys.exit(f"The wheel and the tree differ in {sorted(difference)}. See `packages` in pyproject.toml.")
     print(f"The wheel holds all {len(packed)} source files.")
 

@@ -192,8 +192,8 @@ def cleanlab_rankings(file):
 
     images = json.loads(Path(file).read_bytes())
     rows = [np.reshape(image["labels"], (-1, 5)) for image in images]
-    labels = [{"bboxes": own[:, :4], "labels": own[:, 4].astype(int)} for own in rows]
-    predictions = [[np.reshape(own, (-1, 5)) for own in image["predictions"]] for image in images]
+    labels = [{"bboxes": table[:, :4], "labels": table[:, 4].astype(int)} for table in rows]
+    predictions = [[np.reshape(table, (-1, 5)) for table in image["predictions"]] for image in images]
 
     def ranked(high, low):
         given, boxes = {"labels": labels, "predictions": predictions}, []
@@ -205,16 +205,16 @@ def cleanlab_rankings(file):
             (rank.compute_badloc_box_scores(**given, low_probability_threshold=low), rows),
             (rank.compute_swap_box_scores(**given, high_probability_threshold=high), rows),
         ]:
-            for image, own, place in zip(images, scores, places, strict=True):
+            for image, image_scores, place in zip(images, scores, places, strict=True):
                 boxes += [
                     (score, image["name"], box[:4].tolist())
-                    for score, box in zip(own, place, strict=False)
+                    for score, box in zip(image_scores, place, strict=False)
                     if score < 1
                 ]
         return [box[1:] for box in sorted(boxes)]
 
     settings = {"cleanlab": (None, None), "cleanlab at 0.7": (0.7, 0.5), "cleanlab at 0.5": (0.5, 0.3)}
-    return lambda: {name: ranked(*own) for name, own in settings.items()}
+    return lambda: {name: ranked(*thresholds) for name, thresholds in settings.items()}
 
 
 def fiftyone_import(kind, source):

@@ -211,7 +211,7 @@ def _labels(field: Document | None) -> list[Document]:
 
 
 def _content(label: Document) -> Document:
-    """Without the marks of a score, which change behind the editor's back, and the empty values that the SDK adds."""
+    """Without a score's outcomes, which change behind the editor's back, and the empty values that the SDK adds."""
     return {
         key: value for key, value in label.items() if value not in (None, [], {}) and not key.startswith(SCORING_PREFIX)
     }

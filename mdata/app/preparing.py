@@ -10,7 +10,7 @@ from mdata.core.ids import stable_id
 from mdata.history.log import History
 from mdata.history.repository import Repository
 from mdata.runs import list_runs, scored_run
-from mdata.store.derived import derived_label_fields, mark_truth
+from mdata.store.derived import derived_label_fields, write_truth_outcomes
 
 _EVALUATED_RUNS = 6  # that the App gets, as each is scored again
 
@@ -56,7 +56,7 @@ def _store_runs(repository: Repository, name: str | None, is_stopped: Callable[[
 
     refresh_suspects(repository, runs[0], dataset, object_results[runs[0].name].scorer)
     with repository.store() as stored:
-        mark_truth(stored, [object_results[run.name].truth() for run in runs])
+        write_truth_outcomes(stored, [object_results[run.name].truth() for run in runs])
         views = {run.name: opening_view(stored, run.name) for run in runs}
     for run in runs:
         if not is_stopped():
@@ -67,7 +67,7 @@ def _store_runs(repository: Repository, name: str | None, is_stopped: Callable[[
 def _inputs_key(repository: Repository, name: str | None) -> str:
     with repository.store() as stored:
         snapshot_id = History(repository.root).latest
-        # Labels that are edited and then restored give the same snapshot, but have lost the marks of their score.
+        # Labels that are edited and then restored give the same snapshot, but have lost the outcomes of their score.
         latest_edit = stored.samples.find_one({}, {"last_modified_at": True}, sort=[("last_modified_at", -1)])
     run_files = [file for run in list_runs(repository.root) for file in run.folder(repository.root).glob("*.json")]
     return stable_id(version("mdata"), name, snapshot_id, str(latest_edit), sorted(map(file_key, run_files)))

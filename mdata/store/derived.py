@@ -1,4 +1,4 @@
-"""What can be worked out again, and so is no part of snapshots: predictions, suspects, sizes, the marks of a score.
+"""What can be worked out again, and so is no part of snapshots: predictions, suspects, sizes, the outcomes of a score.
 
 An image's document holds 16 MB, and a crowded image's predictions take megabytes for each run. These fields give way,
 so that there is always room for the labels.
@@ -22,12 +22,12 @@ from mdata.store.labels import label_type, objects_document
 
 Labels = Mapping[str, Mapping[str, Objects]]  # field -> sample id -> its shapes
 Values = Mapping[str, Mapping[str, object]]  # field -> sample id -> a number or a text
-Marks = Mapping[str, Mapping[str, Mapping[str, object]]]  # sample id -> object id -> attributes
+TruthOutcomes = Mapping[str, Mapping[str, Mapping[str, object]]]  # sample id -> object id -> attributes
 
 _CROWDED_BYTES, _FULL_BYTES = 7 << 20, 13 << 20
 _SLIGHT_BYTES = 1 << 19
 _OBJECT_BYTES, _POINT_BYTES = 600, 32  # at most, as BSON
-_MARKS_PER_IMAGE = 6000
+_OUTCOMES_PER_IMAGE = 6000
 _IDS_PER_QUERY = 10_000
 _WRITE_ID = "mdata_write_id"  # in a field's `info`
 _SIZE = {"$bsonSize": "$$ROOT"}
@@ -85,21 +85,21 @@ def write_pictures(stored: StoredDataset, dataset: Dataset, files: Mapping[str, 
     update_derived(stored, dataset, ids, {}, {schema.BRIGHTENED: files})
 
 
-def mark_truth(stored: StoredDataset, runs: Sequence[Marks]) -> None:
+def write_truth_outcomes(stored: StoredDataset, runs: Sequence[TruthOutcomes]) -> None:
     """Give labels these attributes in the place of earlier ones. The server merges them, so no edit is written over."""
     kind = schema.declared_type(stored.record()["sample_fields"], schema.TRUTH) or "Polyline"
     path = f"{schema.TRUTH}.{kind.lower()}s"
-    is_no_mark = {"$ne": [{"$indexOfBytes": ["$$this.k", schema.SCORING_PREFIX]}, 0]}
-    unmarked = {"$arrayToObject": {"$filter": {"input": {"$objectToArray": "$$label"}, "cond": is_no_mark}}}
+    is_no_outcome = {"$ne": [{"$indexOfBytes": ["$$this.k", schema.SCORING_PREFIX]}, 0]}
+    cleared = {"$arrayToObject": {"$filter": {"input": {"$objectToArray": "$$label"}, "cond": is_no_outcome}}}
 
     def update(sample_id: str) -> tuple[Write, int]:
         merged: dict[str, dict[str, object]] = {}
-        marks = chain.from_iterable(run.get(sample_id, {}).items() for run in runs)
-        for id_, attributes in islice(marks, _MARKS_PER_IMAGE):
+        outcomes = chain.from_iterable(run.get(sample_id, {}).items() for run in runs)
+        for id_, attributes in islice(outcomes, _OUTCOMES_PER_IMAGE):
             merged.setdefault(id_, {}).update(attributes)
         row = {"$indexOfArray": [list(map(ObjectId, merged)), "$$label._id"]}  # -1 takes the last, which is empty
-        marked = {"$mergeObjects": [unmarked, {"$arrayElemAt": [{"$literal": [*merged.values(), {}]}, row]}]}
-        stage = {"$set": {path: {"$map": {"input": f"${path}", "as": "label", "in": marked}}}}
+        with_outcomes = {"$mergeObjects": [cleared, {"$arrayElemAt": [{"$literal": [*merged.values(), {}]}, row]}]}
+        stage = {"$set": {path: {"$map": {"input": f"${path}", "as": "label", "in": with_outcomes}}}}
         return UpdateOne({"_id": ObjectId(sample_id), path: {"$type": "array"}}, [stage]), len(merged)
 
     stored.bulk(map(update, set().union(*runs)))

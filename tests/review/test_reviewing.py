@@ -10,14 +10,14 @@ from mdata.core.objects import outline_box
 
 
 def kinds(project, run=None):
-    return {own.image: own.kind for own in project.suspects(run).suspects}
+    return {item.image: item.kind for item in project.suspects(run).suspects}
 
 
 def test_each_kind_of_fault_is_found_and_accepting_mends_it(faulty):
     faults = ["missing", "wrong class", "loose", "spurious", "two as one", "one as two"]
     assert kinds(faulty) == {f"{number}.jpg": kind for number, kind in enumerate(faults)}
     before = {sample.name: sample.objects.ids for sample in faulty.dataset().samples}
-    assert faulty.accept([own.id for own in faulty.suspects().suspects]).suspects == 6
+    assert faulty.accept([item.id for item in faulty.suspects().suspects]).suspects == 6
     assert faulty.evaluate("right").mask.ap == pytest.approx(1)
     after = {sample.name: sample.objects.ids for sample in faulty.dataset().samples}
     assert (after["1.jpg"], after["2.jpg"], kinds(faulty)) == (before["1.jpg"], before["2.jpg"], {})
@@ -37,7 +37,7 @@ def test_a_dismissal_lasts_across_runs_until_it_is_restored(faulty, tmp_path):
 
 
 def test_a_fix_never_overwrites_an_edit_made_since(faulty, fo):
-    suspect = next(own for own in faulty.suspects().suspects if own.kind == "loose")
+    suspect = next(item for item in faulty.suspects().suspects if item.kind == "loose")
     sample = fo.load_dataset(faulty.dataset_name, reload=True).match({"original_path": suspect.image}).first()
     sample.ground_truth.polylines[-1].label = "boulder"
     sample.save()
@@ -78,12 +78,13 @@ def test_sam_turns_boxes_into_outlines(project, tmp_path):
     (after,) = project.dataset().samples
     assert after.objects.ids == before.objects.ids
     assert all(
-        outline_iou(own, (np.array(s["points"]),)) > 0.85 for own, s in zip(after.objects.outlines, shapes, strict=True)
+        outline_iou(outline, (np.array(s["points"]),)) > 0.85
+        for outline, s in zip(after.objects.outlines, shapes, strict=True)
     )
 
 
 def test_a_renamed_class_does_not_come_back_through_a_suspect_or_a_draft(faulty, trained, tmp_path):
-    missing = next(own for own in faulty.suspects().suspects if own.kind == "missing")
+    missing = next(item for item in faulty.suspects().suspects if item.kind == "missing")
     faulty.import_("images", write_image(tmp_path / "new/a.jpg", scene(60)[0]))
     faulty.prelabel(run=trained.export_onnx(tmp_path / "model.onnx").file)
     assert faulty.annotate("review: drafts", out=tmp_path / "lent").lent == 1

@@ -6,7 +6,7 @@ from making import write_text
 from mdata.core.progress import SILENT
 from mdata.store.connection import connect
 from mdata.store.dataset import StoredDataset
-from mdata.store.derived import mark_truth
+from mdata.store.derived import write_truth_outcomes
 
 
 def stored_of(project):
@@ -35,7 +35,7 @@ def test_marks_replace_earlier_ones_and_leave_edits_alone(imported, fo):
     dataset, stored = imported.dataset(), stored_of(imported)
     sample = dataset.samples[0]
     first, second, third = sample.objects.ids
-    mark_truth(stored, [{sample.id: {first: {"mdata_old": "tp"}, third: {"mdata_old": "tp"}}}])
+    write_truth_outcomes(stored, [{sample.id: {first: {"mdata_old": "tp"}, third: {"mdata_old": "tp"}}}])
     edited = fo.load_dataset(imported.dataset_name, reload=True)[sample.id]
     del edited.ground_truth.polylines[1]
     edited.ground_truth.polylines[0]["note"] = "$chipped"
@@ -44,7 +44,7 @@ def test_marks_replace_earlier_ones_and_leave_edits_alone(imported, fo):
         {sample.id: {first: {"mdata_a": "$fn"}, second: {"mdata_a": "tp"}}},
         {sample.id: {first: {"mdata_b": "tp"}}},
     ]
-    mark_truth(stored, runs)
+    write_truth_outcomes(stored, runs)
     labels = stored.samples.find_one({"image_id": sample.number})["ground_truth"]["polylines"]
     extras = [{key: value for key, value in label.items() if key.startswith(("mdata", "note"))} for label in labels]
     assert extras == [{"note": "$chipped", "mdata_a": "$fn", "mdata_b": "tp"}, {}]
