@@ -122,12 +122,15 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--shapes", nargs="*", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--also", nargs="*", choices=["api", "peer"], default=["peer"], help="beside `typed`")
+    parser.add_argument("--skip", nargs="*", default=[], help="steps, by their first words")
     arguments = parser.parse_args()
     for shape in arguments.shapes:
         with scratch() as folder:
             os.environ["FIFTYONE_PLUGINS_DIR"] = str(folder / "plugins")
             places = inputs(arguments.data, shape) | {"scratch": folder}
             for step in STEPS + WITH_ANY_SHAPE * (shape == "small"):
+                if step.typed.startswith(tuple(arguments.skip)):
+                    continue
                 cells = timings(step, places, arguments.also, arguments.peers)
                 print(f"{shape:8} {step.typed:36} {' | '.join(cells)}", flush=True)
 
