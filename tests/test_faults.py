@@ -63,6 +63,7 @@ def undisturbed(database, tmp_path_factory):
 
 
 @pytest.mark.parametrize("fault", ["kill mdata", "kill mongod", "Ctrl-C"])
+@pytest.mark.slow
 def test_a_fault_at_a_random_moment_of_each_command(undisturbed, tmp_path, fault):
     rng, folder = random.Random(f"{fault} {os.environ.get('MDATA_FAULT_SEED')}"), tmp_path / "project"
     database = tmp_path / "database"
@@ -114,6 +115,7 @@ def on_full_disk(disk, number, environment, room_bytes=0):
     return ended.returncode
 
 
+@pytest.mark.slow
 def test_the_disk_of_the_project_is_full_before_each_command(undisturbed, small_disk):
     def fill(number):
         assert on_full_disk(small_disk, number, os.environ) == 1
@@ -121,6 +123,7 @@ def test_the_disk_of_the_project_is_full_before_each_command(undisturbed, small_
     assert do_the_job(small_disk / "project", os.environ, fill)[:2] == undisturbed[:2]
 
 
+@pytest.mark.slow
 def test_the_disk_of_the_database_too_is_full_before_each_command(undisturbed, small_disk):
     environment = on_folder(database := small_disk / "database")
 

@@ -132,6 +132,7 @@ sys.addaudithook(watch)
 """
 
 
+@pytest.mark.slow
 def test_with_mongod_and_weights_in_place_a_job_stays_on_loopback(tmp_path, photos):
     """By the documented route: MDATA_MONGOD and MDATA_WEIGHTS, and no cache."""
     weights, (project, home) = Pretrained.backbone("resnet18"), (tmp_path / "project", tmp_path / "home")

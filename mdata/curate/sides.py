@@ -26,6 +26,7 @@ _NOTES = {
 class Sides:
     of: dict[str, str | None]  # by id; None for an image in no split. Images that are left out are absent
     leaking: Set[str] = frozenset()  # originals in `of` that have kin on another side, or are listed on two
+    untagged: Set[str] = frozenset()  # originals that are in train for want of a split
 
     @classmethod
     def find(cls, dataset: Dataset, *, allow_leaks: bool = False) -> "Sides":
@@ -39,7 +40,8 @@ class Sides:
             is_idle_copy = sample is not source and (side in ("val", "test") or not source.is_usable)
             if not (sample.is_excluded or source.id in left_out or is_idle_copy):
                 sides[sample.id] = side
-        return cls(sides, leaking)
+        untagged = {sample.id for sample in dataset.labelled_originals if sides.get(sample.id) and not sample.split}
+        return cls(sides, leaking, untagged)
 
     @classmethod
     def of_fold(cls, dataset: Dataset, fold: int) -> "Sides":
@@ -91,12 +93,9 @@ class Sides:
         self, samples: Sequence[Sample], dataset: Dataset, *, with_unlabelled: bool, has_leaks: bool
     ) -> list[str]:
         counts = self.left_out(samples, dataset, with_unlabelled=with_unlabelled)
-        counts["untagged"] = sum(
-            self.of.get(sample.id) == "train" and sample.is_original and not sample.split for sample in samples
-        )
-        return [text.format(counts[reason]) for reason, text in _NOTES.items() if counts[reason]] + [
-            LEAKS_STAMP
-        ] * has_leaks
+        counts["untagged"] = sum(sample.id in self.untagged for sample in samples)
+        notes = [text.format(counts[reason]) for reason, text in _NOTES.items() if counts[reason]]
+        return [*notes, LEAKS_STAMP] if has_leaks else notes
 
 
 def has_held_out(dataset: Dataset) -> bool:

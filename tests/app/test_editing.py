@@ -163,6 +163,7 @@ def draw_move_and_delete(visitor, project, boxes):
     return image_id
 
 
+@pytest.mark.slow
 def test_an_edit_changes_only_its_label_in_every_view(app, visitor, fo):
     project, address, boxes = app
     dataset = fo.load_dataset(project.dataset_name, reload=True)

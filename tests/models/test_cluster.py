@@ -40,6 +40,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_folds_finish_on_two_workers_though_one_is_killed(imported):
     imported.kfold(2)
     on_loopback = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
@@ -48,6 +49,7 @@ def test_folds_finish_on_two_workers_though_one_is_killed(imported):
     assert {"killed", "scored 6", "beyond loopback: []"} <= set(ended.stdout.splitlines()), ended.stdout + ended.stderr
 
 
+@pytest.mark.slow
 def test_trials_run_on_a_local_cluster_that_the_command_starts(imported):
     ended = run_mdata(imported.root, "tune", "--final", "--ray", "--steps", 1, "--trials", 2, "--model", "yolov3")
     assert "a Ray cluster" in ended.stderr and "2 trials of 1 steps" in ended.stdout, ended.stderr

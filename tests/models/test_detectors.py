@@ -40,6 +40,7 @@ def found_in(model, scenes):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_the_small_size_overfits_a_tiny_set(scenes, name):
     model = Training(build(small(name, scenes), RESNET.provide(SILENT)), scenes, Budget(steps=70)).run()
     assert (
