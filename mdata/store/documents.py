@@ -117,9 +117,9 @@ class SampleReader:
         pictures = list(map(self._picture, documents, plain))
 
         def labels(field: str) -> Iterator[tuple[Objects | None, list[Document]]]:
-            rows = [row for row, document in enumerate(documents) if document.get(field)]
+            rows = [row for row, document in enumerate(documents) if _is_set(document.get(field))]
             read = iter(read_objects([documents[row][field] for row in rows], [pictures[row].size for row in rows]))
-            return (next(read) if document.get(field) else (None, []) for document in documents)
+            return (next(read) if _is_set(document.get(field)) else (None, []) for document in documents)
 
         for document, fields, (size, content), (objects, lines), (drafts, _) in zip(
             documents, plain, pictures, labels(TRUTH), labels(DRAFTS), strict=True
@@ -183,3 +183,8 @@ class SampleReader:
         raise ValueError(
             "mdata keeps the fields `augmentation` and `augmented_from` for its copies, and did not write this"
         )
+
+
+def _is_set(labels: object) -> bool:
+    """Saving a view such as `map_labels` gives an unlabelled image `{"polylines": None}`, which confirms nothing."""
+    return any(labels.values()) if isinstance(labels, dict) else bool(labels)

@@ -256,3 +256,11 @@ def test_an_edit_costs_the_history_about_its_own_size(project, tmp_path, fo):
         project.record()
     assert size() - whole < whole / 10
     assert [project.restore(state).classes.get("rod", 0) for state in (1, 6, 11)] == [0, 5, 10]
+
+
+def test_saving_a_view_of_all_images_confirms_no_image_empty(imported, tmp_path, fo):
+    imported.import_("images", write_image(tmp_path / "new/bare.jpg"))
+    dataset = fo.load_dataset(imported.dataset_name, reload=True)
+    dataset.map_labels("ground_truth", {"rock": "stone"}).save("ground_truth")
+    stats = imported.stats()
+    assert (stats.unlabelled, stats.empty, stats.classes["stone"]) == (1, 0, 12)
