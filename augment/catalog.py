@@ -27,7 +27,7 @@ EFFECTS = {
 
 # With their help. These come before the effects, and are one `Placement`.
 GEOMETRY = {
-    "rotate": "Outlines turn freely; boxes only in ways that keep them tight.",
+    "rotate": "Outlines rotate freely; boxes only in ways that keep them tight.",
     "mirror": "Left to right.",
     "flip": "Top to bottom.",
 }

@@ -100,7 +100,7 @@ def _refusal(node: Node) -> str | None:
         return why
     transform_class = SERIALIZABLE_REGISTRY.get(name)
     if (name not in vars(A) and not name.startswith(f"{transforms.__name__}.")) or transform_class is None:
-        return f"is no transform of albumentations {A.__version__} or of mdata"
+        return f"is not a transform of albumentations {A.__version__} or of mdata"
     moves = find_mover(transform_class) is not None
     if not (moves or name in _IN_PLACE or issubclass(transform_class, A.ImageOnlyTransform)):
         return "bends or rearranges the picture, so that labels could not follow exactly"

@@ -131,7 +131,7 @@ def read_shape(annotation: dict[str, Any], names: Mapping[str, str], size: tuple
     outline = _outline(annotation.get("segmentation"), size)
     has_only_outline = outline and not annotation.get("bbox")
     if not has_only_outline and len(annotation["bbox"]) != 4:
-        raise ValueError("a bbox is [x, y, width, height]; write a turned box as a `segmentation`")
+        raise ValueError("a bbox is [x, y, width, height]; write a rotated box as a `segmentation`")
     x, y, width, height = (0, 0, 0, 0) if has_only_outline else map(float, annotation["bbox"])
     box = x, y, x + width, y + height
     score = None if annotation.get("score") is None else float(annotation["score"])

@@ -119,7 +119,7 @@ class Intake:
         for file in files:
             with self.reading(file):
                 if reason := read_file(file):
-                    self.notes.append(f"{self.folder.name_of(file)} {reason} and was passed over.")
+                    self.notes.append(f"{self.folder.name_of(file)} {reason} and was skipped.")
                     files_passed_over += 1
                 else:
                     files_read += 1
@@ -213,8 +213,8 @@ class Intake:
             self.reject(file, tr("mdata does not read {suffix} images; save it as JPEG or PNG", suffix=suffix_of(file)))
         masks, previews = self.folder.companions
         passed_over = {
-            "Masks, not taken for photos": [] if took_masks else masks,
-            "Previews, not taken for photos": previews,
+            "Masks, not imported as photos": [] if took_masks else masks,
+            "Previews, not imported as photos": previews,
             "GIF files, which are not read": self.folder.with_suffix(".gif"),
         }
         for kind, files in passed_over.items():

@@ -78,7 +78,7 @@ def _add_tasks(intake: Intake, file: str, tasks: Sequence[Json | None]) -> None:
     if any(_classifies(task) for task in tasks if task):
         intake.doubt_empty_images(file)
     if predicted := sum(bool(task and task.get("predictions")) for task in tasks):
-        intake.notes.append(f"Tasks with a model's predictions, which are no labels and were left out: {predicted:,}.")
+        intake.notes.append(f"Tasks with a model's predictions, which are not labels and were left out: {predicted:,}.")
 
 
 def _classifies(task: Json) -> bool:
@@ -194,7 +194,7 @@ def _brush_mask(packed: Sequence[int], width: int, height: int) -> Flags:
     run then says whether it repeats one value (1 bit), which size its length has (2), its length, and its values.
     """
     if len(packed) > 8 * MAX_CORNERS:
-        raise LabelError("its brush mask is too intricate; remove the noise from it")
+        raise LabelError("its brush mask is too complex; remove the noise from it")
     zeros_and_ones = np.unpackbits(np.frombuffer(bytes(list(packed)), np.uint8))
     bits = (zeros_and_ones + ord("0")).tobytes()  # as text, of which `int` reads any slice
     position = 0

@@ -72,7 +72,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
                 names.update(shape.label for shape in labels.shapes)
                 images.add(file, content, labels)
             else:
-                intake.notes.append(f"{folder.name_of(file)} is not a labelme file and was passed over.")
+                intake.notes.append(f"{folder.name_of(file)} is not a labelme file and was skipped.")
     if not has_label_files and not intake.problems:
         return Reading([])
     intake.add_remaining()

@@ -98,5 +98,5 @@ def _without_coloured_copies(intake: Intake, masks_of: Mapping[str, list[str]]) 
     }
     if copies := [mask for photo, masks in masks_of.items() for mask in masks if mask not in kept[photo]]:
         example = intake.folder.name_of(copies[0])
-        intake.notes.append(f"Coloured copies of masks, which were passed over: {len(copies):,}, such as {example}.")
+        intake.notes.append(f"Coloured copies of masks, which were skipped: {len(copies):,}, such as {example}.")
     return kept

@@ -130,7 +130,7 @@ class Mask:
         if self.is_deep or is_dim or cv2.erode(is_between, np.ones((7, 7), np.uint8)).any():
             raise LabelError(
                 "the mask has blurred edges, so its classes cannot be told apart; "
-                "save it as PNG, and resize it only by the nearest pixel"
+                "save it as PNG, and resize it only with nearest-neighbour interpolation"
             )
         return (darkest > 127) * np.uint8(255)
 

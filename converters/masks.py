@@ -304,7 +304,9 @@ def _joined_by_photo(traced: list[_Traced]) -> list[_Traced]:
 def _labels(mask: _Traced, names: Mapping[Value, str | None], legend: Legend) -> Labels:
     if sorted(mask.size) != sorted(mask.header[:2]):
         sizes = "the mask has the size {}x{}, but its photo is {}x{}".format(*mask.size, *mask.header[:2])
-        raise LabelError(f"{sizes}; put back the photo that was labelled, or resize the mask by the nearest pixel")
+        raise LabelError(
+            f"{sizes}; put back the photo that was labelled, or resize the mask with nearest-neighbour interpolation"
+        )
     unnamed = legend.classes[0] if len(legend.classes) == 1 else UNNAMED_CLASS
     labels = Labels(declared_size=mask.size, repairs=list(mask.repairs))
     points = sum(len(ring) for region in mask.regions for ring in region.outline)

@@ -267,7 +267,7 @@ def _read_lines(file: Path, dataset: Dataset) -> _Reading:
             for sample in by_content.get(line.get("content")) or [stems.find(line["image"])]:
                 is_same_size = (line["width"], line["height"]) == (sample.width, sample.height)
                 if not is_same_size or (sample.content and line.get("content", sample.content) != sample.content):
-                    raise LabelError(f"the project's {sample.name} is another picture than the one that was predicted")
+                    raise LabelError(f"the project's {sample.name} is not the picture that was predicted")
                 predictions[sample.id] = [_shape_of_row(row) for row in line["objects"]]
         except (LabelError, *MALFORMED) as error:
             raise LabelError(cause(error)).fatal(f"{file}, line {number}", "Nothing was scored") from error

@@ -75,7 +75,9 @@ def refuse_shares(boxes_xyxy: Floats) -> None:
     """Scripts often write YOLO's shares of the image where pixels belong. All objects then lie in its first pixels."""
     has_area = (boxes_xyxy[:, 2:] > boxes_xyxy[:, :2]).all(axis=1).any()
     if has_area and abs(boxes_xyxy).max() <= 2 and (boxes_xyxy % 1).any():  # 2 is a centre plus a width
-        raise LabelError("the coordinates are shares of the image, from 0 to 1; multiply them by its width and height")
+        raise LabelError(
+            "the coordinates are fractions of the image, from 0 to 1; multiply them by its width and height"
+        )
 
 
 def _clip(shape: Shape, width: int, height: int) -> Shape | None:

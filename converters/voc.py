@@ -38,7 +38,7 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
         with intake.reading(file):
             root = read_xml(file, options.encoding)
             if root.tag != "annotation":
-                intake.notes.append(f"{folder.name_of(file)} is not a VOC file and was passed over.")
+                intake.notes.append(f"{folder.name_of(file)} is not a VOC file and was skipped.")
                 continue
             has_label_files = True
             image = folder.image_of(file, (root.findtext("filename") or "").strip())

@@ -15,7 +15,7 @@ def read_xml(file: str, encoding: str) -> Element:
     except ElementTree.ParseError as error:
         raise LabelError(f"the XML is broken or cut off: {error}", error.position[0]) from error
     except DefusedXmlException as error:
-        raise LabelError("the XML declares entities, which a label file has no use for") from error
+        raise LabelError("the XML declares entities, which a label file must not have") from error
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     return root

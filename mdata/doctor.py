@@ -76,9 +76,7 @@ def _project(root: Path, reporter: Reporter) -> Check:
     detail = f"{root}: {len(dataset.samples)} images in the dataset {ProjectFile.read(root).dataset}"
     if unreadable := repository.unreadable:
         detail += f"; {len(unreadable)} more cannot be read, such as {unreadable[0]}"
-        return Check(
-            "project", False, detail, "Mend or delete them in FiftyOne, or `mdata restore` a state from before."
-        )
+        return Check("project", False, detail, "Fix or delete them in FiftyOne, or `mdata restore` an earlier state.")
     if missing := [sample.path for sample in dataset.samples if sample.is_original and not sample.path.exists()]:
         return Check(
             "project",

@@ -60,7 +60,7 @@ class Run:
     options: str = ""  # the other options that shaped it, as typed
     release: str = ""  # that has the very data that it trained on
     source: str = ""  # the run whose models made its predictions, if it is that run scored on chosen images
-    unscored: int = 0  # how many of those images were left out, as the models had seen them or their kin
+    unscored: int = 0  # how many of those images were left out, as the models had seen them or their near-duplicates
     finished: bool = False
     format: int = FORMAT
 
@@ -144,7 +144,7 @@ class Run:
         if not self.finished:
             return "unfinished"
         if self.is_stale(dataset):
-            return "stale: it trained on family of its test images; train again"
+            return "stale: it trained on near-duplicates of its test images; train again"
         if (score := self.saved_score(root)) and not self._has_labels(score.labels, dataset):
             return f"stale: labels have changed; run `mdata evaluate {self.name}`"
         return "finished"

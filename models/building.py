@@ -54,7 +54,7 @@ def encode_model(model: Detector, seen: Iterable[str]) -> bytes:
 
 def load_model(file: Path) -> Detector:
     if "config" not in (notes := _notes(file)):
-        raise MdataError(f"{file} is not a model of mdata's.")
+        raise MdataError(f"{file} is not an mdata model.")
     return build(msgspec.json.decode(notes["config"], type=ModelConfig), file).eval()
 
 
@@ -82,7 +82,7 @@ def _read(file: Path) -> State:
 
 
 def _damaged(file: Path) -> MdataError:
-    return MdataError(f"{file} is damaged, or is no file of weights. Fetch or copy it again.")
+    return MdataError(f"{file} is damaged, or is not a weights file. Fetch or copy it again.")
 
 
 def _from_ours(config: ModelConfig, state: State) -> Detector:

@@ -166,7 +166,7 @@ def _check_patch_edit(stored: StoredDataset, request: Request, _: list[Document]
 def _editable_document(stored: StoredDataset, request: Request, fields: set[str]) -> Document:
     document = _read(stored, ObjectId(request.path_params["sample_id"]))
     if derived := fields.intersection(derived_fields(stored.record()["sample_fields"])):
-        raise MdataError(f"Not saved: mdata works out `{min(derived)}` itself, and would write over your edit.")
+        raise MdataError(f"Not saved: mdata computes `{min(derived)}` itself, and would overwrite your edit.")
     if DRAFTS in fields and document.get(DRAFTS) is None:  # they would make a complete image unlabelled
         raise MdataError(f"Not saved: this image has no drafts to correct. Draw your shape in `{TRUTH}`.")
     if source_id := document.get("augmented_from"):

@@ -58,7 +58,7 @@ def run_views(stored: StoredDataset, run: str) -> Iterator[View]:
     no_labels = filter_labels(TRUTH, {"$literal": False}, only_matches=False)  # the field stays, for the editor
     yield View(
         REVIEW + "false alarms",
-        "Predictions that hit no label",
+        "Predictions that match no label",
         [false_alarms, _INCLUDED, no_labels, sort_by(f"{key}_fp", reverse=True), with_predictions],
     )
 
@@ -66,7 +66,7 @@ def run_views(stored: StoredDataset, run: str) -> Iterator[View]:
     is_confused = {"$and": [{"$eq": [f"$$this.{key}", "fn"]}, {"$ne": [f"$$this.{key}_id", ""]}]}
     yield View(
         REVIEW + "wrong class",
-        "Predictions in the right place, and the labels that they lie on",
+        "Predictions in the right place, and the labels that they overlap",
         [wrong_class, _INCLUDED, filter_labels(TRUTH, is_confused, only_matches=False), with_predictions],
     )
 

@@ -41,7 +41,7 @@ def augment(
     images: Images = None,
     preset: Annotated[str | None, Option(help="underground, foreign-objects or rocks.")] = None,
     pipeline: Annotated[
-        Path | None, Option(metavar="FILE", help="A saved albumentations pipeline, in the place of effects.")
+        Path | None, Option(metavar="FILE", help="A saved albumentations pipeline, instead of effects.")
     ] = None,
     severity: Annotated[
         list[str] | None,

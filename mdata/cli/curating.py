@@ -14,23 +14,25 @@ GroupBy = Annotated[str | None, Option(help=f"Also keep together images that sha
 
 def audit(
     fix: Annotated[
-        list[str] | None, Option(metavar="FINDING", help="Apply this finding's cure first. `mdata restore` undoes it.")
+        list[str] | None, Option(metavar="FINDING", help="Fix this finding first. `mdata restore` undoes it.")
     ] = None,
     lang: Lang = None,
     as_json: Json = False,
 ) -> None:
-    """Look for leaks, copies, bad images and bad labels. Writes a page to send on, and saved views for the App."""
+    """Look for leaks, copies, bad images and bad labels. Writes a report, and saved views for the App."""
     result = open_project().audit(fix or (), lang=lang)
     fields = {"findings": list(result), "fixes": result.fixes, "report": result.report}
     show(fields, as_json, lambda _: summaries.audited(result))
 
 
 def split(
-    val: Annotated[float | None, Option(help="The share of the images.", show_default=str(USUAL_SHARE))] = None,
-    test: Annotated[float | None, Option(help="Likewise.", show_default=str(USUAL_SHARE))] = None,
+    val: Annotated[
+        float | None, Option(help="The fraction of the images for val.", show_default=str(USUAL_SHARE))
+    ] = None,
+    test: Annotated[float | None, Option(help="The fraction for test.", show_default=str(USUAL_SHARE))] = None,
     group_by: GroupBy = None,
-    keep: Annotated[bool, Option("--keep", help="Adopt the imported split instead, and lock its test set.")] = False,
-    anew: Annotated[bool, Option("--anew", help="Replace an earlier split. Else only new images are added.")] = False,
+    keep: Annotated[bool, Option("--keep", help="Use the imported split instead, and lock its test set.")] = False,
+    anew: Annotated[bool, Option("--anew", help="Replace an earlier split, instead of adding new images.")] = False,
     seed: Annotated[int | None, Option(min=0, help="For all random choices.", show_default="0")] = None,
     as_json: Json = False,
 ) -> None:
@@ -44,13 +46,13 @@ def kfold(
     group_by: GroupBy = None,
     leave_one_out: Annotated[bool, Option("--leave-one-out", help="Make each group of --group-by a fold.")] = False,
     order_by: Annotated[
-        str | None, Option(help="Past, then future: folds follow this, and train on earlier ones.")
+        str | None, Option(help="Order the folds by this. Each is scored by a model of the earlier folds.")
     ] = None,
     allow_leaks: AllowLeaks = False,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Split the images into balanced folds, for cross-validation. Copies and look-alikes stay together."""
+    """Split the images into balanced folds, for cross-validation. Copies and near-duplicates stay together."""
     result = open_project().kfold(
         k, seed=seed, group_by=group_by, leave_one_out=leave_one_out, order_by=order_by, allow_leaks=allow_leaks
     )

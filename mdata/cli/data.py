@@ -16,11 +16,13 @@ from mdata.core.errors import UsageError
 def import_(
     format: Annotated[
         Literal["labelme", "yolo", "coco", "voc", "masks", "cvat", "label-studio", "dota", "images", "video"],
-        Argument(help="What the files are."),
+        Argument(help="The format of the files."),
     ],
     path: Annotated[Path, Argument(help="A folder, or one file such as a data.yaml or a video.")],
-    encoding: Annotated[str, Option(help="Of the label files, such as gb18030 or cp1252.")] = "utf-8-sig",
-    prefer: Annotated[Literal["file", "store"] | None, Option(help="Who wins where both have changed.")] = None,
+    encoding: Annotated[str, Option(help="The label files' encoding, such as gb18030 or cp1252.")] = "utf-8-sig",
+    prefer: Annotated[
+        Literal["file", "store"] | None, Option(help="If both changed: keep the file or the project.")
+    ] = None,
     strip_numbers: Annotated[bool, Option("--strip-numbers", help="labelme: read rock1 and rock_2 as rock.")] = False,
     missing_labels: Annotated[
         Literal["empty", "unlabelled"] | None, Option(help="YOLO, CVAT: what an image with no txt file or shape is.")
@@ -31,10 +33,10 @@ def import_(
     ] = None,
     empty: Annotated[bool, Option("--empty", help="Images: they show no object, and train as background.")] = False,
     fps: Annotated[float | None, Option(help="Video: frames to take each second.", show_default="1")] = None,
-    keep_still_frames: Annotated[bool, Option("--keep-still-frames", help="Video: also where nothing moved.")] = False,
+    keep_still_frames: Annotated[bool, Option("--keep-still-frames", help="Video: keep unchanged frames too.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Add labelled images, bare images or video frames. The first import makes this folder a project."""
+    """Add labelled images, unlabelled images or video frames. The first import makes this folder a project."""
     result = open_project().import_(
         format,
         path,
@@ -54,7 +56,7 @@ def import_(
 def export(
     format: Annotated[
         Literal["labelme", "yolo", "coco", "voc", "masks", "cvat", "label-studio", "onnx"],
-        Argument(help="What to write."),
+        Argument(help="The format to write."),
     ],
     out: Annotated[Path, Argument(help="A new folder, or that of an earlier export; for onnx, a file.")],
     images: Images = None,

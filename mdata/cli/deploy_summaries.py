@@ -66,6 +66,6 @@ def clearances(result: Clearances) -> Iterator[str]:
         yield f"Unsafe by the labels, but called safe: {result.unsafe_called_safe:,}."
     yield from [
         *unread("Not read", result.problems),
-        "This is analysis, and no safety interlock.",
+        "This is for analysis. It is not a safety interlock.",
         f"Table: {result.table}",
     ]

@@ -11,8 +11,8 @@ from mdata.core.errors import UsageError
 
 Out = Annotated[Path | None, Option(help="A new folder for the results.", show_default="under mdata-work")]
 Run = Annotated[str | None, Option(help="A run or an ONNX file. With no new pictures: the run's held-out predictions.")]
-Side = Annotated[int | None, Option(help="Shrink photos to this longest side. Past the model's own, they are tiled.")]
-Threshold = Annotated[float | None, Option(help="The least confidence.", show_default="from the run's score")]
+Side = Annotated[int | None, Option(help="Resize photos to this longest side. Large ones are tiled.")]
+Threshold = Annotated[float | None, Option(help="The confidence threshold.", show_default="from the run's score")]
 MmPerPixel = Annotated[float | None, Option(help="The scale of a fixed camera.")]
 
 
@@ -22,7 +22,8 @@ def predict(
     pretrained: Annotated[bool, Option("--pretrained", help="Find people, with no training and no project.")] = False,
     out: Out = None,
     format: Annotated[
-        Literal["labelme", "yolo", "coco", "voc"] | None, Option(help="Also write the photos with such label files.")
+        Literal["labelme", "yolo", "coco", "voc"] | None,
+        Option(help="Also write the photos with labels in this format."),
     ] = None,
     draw: Annotated[bool, Option(help="Write photos and video with the objects drawn.")] = True,
     threshold: Threshold = None,
@@ -62,15 +63,15 @@ def rocks(
             metavar="[PHOTOS]", help="New photos, with or without labelme files. By default, the project's labels."
         ),
     ] = None,
-    marker_diameter_mm: Annotated[float | None, Option(help="Of a ball or a disc.")] = None,
-    marker_area_mm2: Annotated[float | None, Option(help="Of a flat marker.")] = None,
+    marker_diameter_mm: Annotated[float | None, Option(help="The diameter of a ball or a disc.")] = None,
+    marker_area_mm2: Annotated[float | None, Option(help="The area of a flat marker.")] = None,
     marker_aspect: Annotated[
         float | None, Option(help="A flat marker's length over its width; 1 for a square.")
     ] = None,
     mm_per_pixel: MmPerPixel = None,
     run: Run = None,
     sam: Annotated[
-        bool, Option("--sam", help="Outline the photos with SAM, though there are labels or a run.")
+        bool, Option("--sam", help="Outline the photos with SAM, even if there are labels or a run.")
     ] = False,
     far: Annotated[
         list[str] | None,
@@ -82,18 +83,18 @@ def rocks(
     ] = None,
     fines: Annotated[
         float | None,
-        Option(help="The share of what is not outlined that is fines.", show_default="0.5 for SAM, else 0"),
+        Option(help="The fraction of the area with no outline that is fines.", show_default="0.5 for SAM, else 0"),
     ] = None,
     sieve: Annotated[
         Path | None, Option(help="A CSV of mm and per cent passing for this pile. It sets --fines.")
     ] = None,
     rock: Annotated[list[str] | None, Option(help="A class of rocks. Repeatable.", show_default="rock")] = None,
     marker: Annotated[str, Option(help="The class of the markers.")] = "marker",
-    size: Annotated[Literal["width", "length", "diameter"], Option(help="width is nearest to a sieve.")] = "width",
-    weighting: Annotated[Literal["count", "area", "volume"], Option(help="What the curve is a share of.")] = "area",
+    size: Annotated[Literal["width", "length", "diameter"], Option(help="width is closest to sieve size.")] = "width",
+    weighting: Annotated[Literal["count", "area", "volume"], Option(help="How rocks count in the curve.")] = "area",
     oversize_mm: Annotated[float | None, Option(help="A rock that is longer than this is oversize.")] = None,
-    bins: Annotated[str, Option(help="The two sizes in mm that part nrock, mrock and srock: 300,600.")] = "",
-    by: Annotated[str, Option(help="What makes a blast: folder, a field, or a pattern for names.")] = "folder",
+    bins: Annotated[str, Option(help="The two sizes in mm that separate nrock, mrock and srock: 300,600.")] = "",
+    by: Annotated[str, Option(help="Group photos into blasts by: folder, a field, or a pattern for names.")] = "folder",
     drawings: Annotated[int, Option(min=0, help="How many photos to draw the sizes on, coarsest first.")] = 8,
     name: Annotated[str | None, Option(help="For the report's title.", show_default="the folder's")] = None,
     lang: Lang = None,
@@ -112,8 +113,8 @@ def clearance(
     moving: Annotated[str, Argument(metavar="A", help="The class whose height is judged, such as tamper.")],
     fixed: Annotated[str, Argument(metavar="B", help="The class that it works below, such as conveyor.")],
     source: Annotated[Path | None, Argument(metavar="[SOURCE]", help="New photos or video.")] = None,
-    least: Annotated[float, Option("--min", help="The least safe gap: mm with --mm-per-pixel, else pixels.")] = 0,
-    most: Annotated[float | None, Option("--max", help="The greatest.")] = None,
+    least: Annotated[float, Option("--min", help="The smallest safe gap: mm with --mm-per-pixel, or pixels.")] = 0,
+    most: Annotated[float | None, Option("--max", help="The largest safe gap.")] = None,
     mm_per_pixel: MmPerPixel = None,
     above: Annotated[bool, Option("--above", help="A works above B.")] = False,
     run: Run = None,
@@ -122,7 +123,7 @@ def clearance(
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Judge the gap between two machines. This is analysis, and no safety interlock."""
+    """Judge the gap between two machines. This is for analysis. It is not a safety interlock."""
     result = open_project(store=source is None).measure_clearance(
         moving,
         fixed,

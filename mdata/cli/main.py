@@ -18,7 +18,7 @@ _DLL_ERRORS = (126, 127, 1114)  # Windows' codes, as torch passes them on: not f
 _USUAL_VALUES = {"--ray": "local", "--on": ""}
 
 app = typer.Typer(
-    help="From labelled mine photos to a score that can be believed. Try `mdata demo`.",
+    help="Label, check and split image datasets for mines, train detectors and size rocks. Try `mdata demo`.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -47,7 +47,7 @@ def release(
 
 def diff(
     first: Annotated[str, Argument(metavar="A", help="A release, or a state from `mdata history`.")],
-    second: Annotated[str | None, Argument(metavar="[B]", help="Likewise.", show_default="the present")] = None,
+    second: Annotated[str | None, Argument(metavar="[B]", help="The same.", show_default="the current state")] = None,
     as_json: Json = False,
 ) -> None:
     """Show what has changed from one release or state to another."""

@@ -1,4 +1,4 @@
-"""The commands that show labels and mend them."""
+"""The commands that show labels and correct them."""
 
 import sys
 import time
@@ -55,13 +55,16 @@ def review(
     accept: Annotated[
         list[str] | None, Option(metavar="ID", help="Apply this fix. Repeatable. `drafts` is all drafts.")
     ] = None,
-    dismiss: Annotated[list[str] | None, Option(metavar="ID", help="Never suggest this again. Likewise.")] = None,
+    dismiss: Annotated[list[str] | None, Option(metavar="ID", help="Never suggest this again. Repeatable.")] = None,
     done: Annotated[
         list[str] | None,
         Option(metavar="IMAGE", help="This image is complete, with its drafts or with none. Repeatable."),
     ] = None,
     embed: Annotated[
-        bool | None, Option(help="Embed new images first.", show_default="unless there is a run and thousands are new")
+        bool | None,
+        Option(
+            help="Compute embeddings for new images first.", show_default="unless there is a run and thousands are new"
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -85,7 +88,7 @@ def select(
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Tag the unlabelled images that are best labelled next: varied ones, and those that a model is unsure of."""
+    """Choose the images to label next, and tag them: varied ones, and those that a model is uncertain about."""
     result = open_project().select(count, like=like, device=device, **chosen(images, tags, None, view))
     show(result, as_json, _selected)
 
@@ -99,9 +102,9 @@ def annotate(
     classes: Classes = None,
     view: View = None,
     out: Annotated[Path | None, Option(help="Only write the working copy, here, for later or for a colleague.")] = None,
-    merge: Annotated[Path | None, Option(help="Take back such a folder.")] = None,
+    merge: Annotated[Path | None, Option(help="Merge the edits in such a folder.")] = None,
     prefer: Annotated[
-        Literal["file", "store"] | None, Option(help="With --merge: who wins where both changed.")
+        Literal["file", "store"] | None, Option(help="With --merge, if both changed: keep the file or the project.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -165,7 +168,7 @@ def _suspects(result: "Suspects") -> Iterator[str]:
 
 def _selected(result: "Selected") -> Iterator[str]:
     why = f"the most like {result.like}" if result.like else "chosen for their variety"
-    why += f" and for the doubts of {result.run}" if result.run else ""
+    why += f" and for the uncertainty of {result.run}" if result.run else ""
     yield f"Tagged {many(len(result.selected), 'image')} {result.tag}, {why}. Left to choose from: {result.left:,}."
     yield from (f"  {name}" for name in result.selected[:LISTED])
     yield from [f"  and {len(result.selected) - LISTED:,} more"] if result.selected[LISTED:] else ()

@@ -75,7 +75,7 @@ def curve(result: Curve) -> Iterator[str]:
     gains = [(name, added(gain), gain.verdict) for name, gain in result.classes.items()]
     yield from table(("class", "AP from the second half (95%)", "verdict"), gains[:_ROWS])
     yield f"The second half of the labels changed the AP by {added(result.gain)}: {result.gain.verdict}."
-    yield "The interval covers the choice of scored photos, not the luck of training: repeat with another --seed."
+    yield "The interval covers the choice of scored photos, not the randomness of training: repeat with another --seed."
     yield from result.notes
     helped = [name for name, gain in result.classes.items() if gain.verdict == HELPS]
     if result.gain.verdict == LEVEL and not helped:
@@ -111,4 +111,4 @@ def compared(result: Compared) -> Iterator[str]:
     ]
     yield from table(("run", "images", "by", f"AP of {first}", "its AP", "difference (95%)", "verdict"), rows)
     yield from result.notes
-    yield "The interval covers the choice of photos, not the luck of training: repeat a close call with another --seed."
+    yield "The interval covers the choice of photos, not the randomness of training. If close, try another --seed."

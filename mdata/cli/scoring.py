@@ -42,7 +42,7 @@ def evaluate(
     lang: Lang = None,
     as_json: Json = False,
 ) -> None:
-    """Score a run and write its report. It goes by the labels as they are now."""
+    """Score a run and write its report. It uses the current labels."""
     words = [word for word in (on, *(images or ())) if word]
     result = open_project().evaluate(
         run,
@@ -63,7 +63,7 @@ def evaluate(
 
 
 def compare(
-    runs: Annotated[list[str], Argument(help="The first is what the others are held against.")],
+    runs: Annotated[list[str], Argument(help="The first is the baseline for the others.")],
     under: Under = "",
     as_json: Json = False,
 ) -> None:

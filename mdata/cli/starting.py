@@ -33,7 +33,7 @@ def demo(
 
 
 def doctor(as_json: Json = False) -> None:
-    """Check the database, the device and the weights. It gives the cure for what is missing."""
+    """Check the database, the device and the weights. It says how to fix what is missing."""
     from mdata.doctor import diagnose
 
     checks = diagnose(Path.cwd(), TerminalReporter())

@@ -44,7 +44,7 @@ def totals(counts: Counts) -> Iterator[str]:
     ignored = f" ({many(counts.ignored, 'ignore region')})" if counts.ignored else ""
     yield f"The project has {images} and {many(counts.objects, 'object')}{ignored}."
     if counts.drafted:
-        yield f"Drafts that wait for review: {counts.drafts:,}, in {many(counts.drafted, 'image')}."
+        yield f"Drafts waiting for review: {counts.drafts:,}, in {many(counts.drafted, 'image')}."
 
 
 def batch_progress(batches: Sequence[Batch]) -> Iterator[str]:
@@ -79,7 +79,7 @@ def imported(result: Imported) -> Iterator[str]:
     if len(result.problems) > len(repairs) + min(len(rejected), LISTED):
         yield "--json lists every repair and problem."
     then = "mdata select 30, to choose what to label" if result.unlabelled == result.images else "mdata augment --dust"
-    yield "Next: mend those files and import again." if rejected else f"Next: mdata audit, or {then}"
+    yield "Next: fix those files and import again." if rejected else f"Next: mdata audit, or {then}"
 
 
 def unread(heading: str, problems: Sequence[Problem]) -> Iterator[str]:
@@ -202,7 +202,7 @@ def audited(audit: Audit) -> Iterator[str]:
         yield f"{finding.kind}: {finding.message}\n  {finding.cure}"
         yield from [f"  {finding.command}"] if finding.command else ()
     if audit:
-        yield f"A page with the file names and pictures, to send on: {audit.report}"
+        yield f"Report, with file names and pictures: {audit.report}"
         yield "Next: mdata app, where each finding is a saved view named `audit: ...`"
     else:
         yield "No fault was found.\nNext: mdata split, or mdata kfold --k 10"

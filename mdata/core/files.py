@@ -86,7 +86,9 @@ def replace_tables(folder: Path, tables: Mapping[str, bytes], reporter: Reporter
         except HeldFileError:
             beside = file.with_stem(f"{file.stem}-{datetime.now():%Y%m%d-%H%M%S}")
             write_atomically(beside, data)
-            reporter.say(f"{file} is open in another program, and keeps its old figures. The new are in {beside.name}.")
+            reporter.say(
+                f"{file} is open in another program, and keeps its old figures. The new ones are in {beside.name}."
+            )
 
 
 @contextmanager
@@ -95,7 +97,7 @@ def held_alone(folder: Path, what: str) -> Iterator[None]:
     try:
         held = FileLock(folder.with_name(f".{folder.name}.lock")).acquire(blocking=False)
     except Timeout:
-        raise MdataError(f"{what} is in the hands of another mdata command. Wait for that to end.") from None
+        raise MdataError(f"{what} is in use by another mdata command. Wait until that command ends.") from None
     with held:
         yield
 

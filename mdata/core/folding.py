@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 LEAKS_STAMP = (
-    "LEAKS ALLOWED: look-alikes lie on both sides, so scores are too high. Use them only beside published ones."
+    "LEAKS ALLOWED: near-duplicates are on both sides, so scores are too high. Compare only with published ones."
 )
 
 

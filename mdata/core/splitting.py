@@ -7,7 +7,7 @@ USUAL_SHARE = 0.15
 
 
 class FormerImage(NamedTuple):
-    """A locked test image that was deleted or replaced. Releases and scores still have it, so its kin never train."""
+    """A locked test image that was deleted or replaced. Old scores used it, so its near-duplicates never train."""
 
     id: str
     name: str

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from mdata.core.dataset import Dataset
 from mdata.core.sample import Sample
+from mdata.curate.closeness import held_out_ids
 from mdata.curate.copy_checks import check_copies
 from mdata.curate.disjoint_sets import DisjointSets
 from mdata.curate.finding import Finding
 from mdata.curate.joining import join_families
-from mdata.curate.kinship import held_out_ids
 from mdata.curate.label_checks import check_labels
 from mdata.curate.likeness import open_likeness
 from mdata.curate.novelty_checks import check_novelty
@@ -62,7 +62,12 @@ def _leaks(samples: Sequence[Sample], families: list[str], neighbours: Iterable[
     totals = Counter(split for sample_splits in splits for split in sample_splits)
     message = [tr("Families that cross the splits: {count:,}.", count=len(crossing))]
     message += [
-        tr("{count:,} of {total:,} {split} images have family in train.", count=count, total=totals[split], split=split)
+        tr(
+            "{count:,} of {total:,} {split} images have a near-duplicate in train.",
+            count=count,
+            total=totals[split],
+            split=split,
+        )
         for split in ("val", "test")
         if (count := counts[split])
     ]

@@ -32,7 +32,7 @@ _TITLES = {
     "unusual images": tr("Unusual images"),
     "unlike the training": tr("New images unlike the training images"),
     "doubled labels": tr("Doubled labels"),
-    "degenerate labels": tr("Thin or twisted labels"),
+    "degenerate labels": tr("Thin or self-crossing labels"),
     "vanishing objects": tr("Very small objects"),
     "similar class names": tr("Similar class names"),
     "rare classes": tr("Rare classes"),

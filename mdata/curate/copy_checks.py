@@ -52,14 +52,14 @@ def check_copies(likeness: Likeness, priorities: Mapping[str, int]) -> list[Find
         finding(
             "duplicates",
             exact,
-            tr("The very same picture is there more than once."),
+            tr("Exactly the same picture appears more than once."),
             keep_the_best,
             _labels_lacking_in_first(likeness, to_best_exact),
         ),
         finding(
             "re-encoded copies",
             re_encoded,
-            tr("A picture is there again, compressed, resized, mirrored, turned or brightened."),
+            tr("A picture appears again: compressed, resized, mirrored, rotated or brightened."),
             keep_the_best,
             _labels_lacking_in_first(likeness, to_best),
         ),
@@ -73,8 +73,8 @@ def check_copies(likeness: Likeness, priorities: Mapping[str, int]) -> list[Find
         finding(
             "overlapping views",
             views,
-            tr("Pictures share a part, as tiles, crops, turned copies and video frames do."),
-            tr("No cure is needed: mdata's folds and splits keep them together."),
+            tr("Pictures share a part, as tiles, crops, rotated copies and video frames do."),
+            tr("No fix is needed: mdata's folds and splits keep them together."),
             {},
         ),
         finding(

@@ -12,8 +12,8 @@ from mdata.core.objects import Indices
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
 from mdata.curate.balancing import UNASSIGNED, assign
+from mdata.curate.closeness import reserved_for_test
 from mdata.curate.keys import read_keys, sort_key
-from mdata.curate.kinship import reserved_for_test
 from mdata.curate.units import Units
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from mdata.core.dataset import Dataset
 from mdata.core.leaving_out import leave_out
 from mdata.core.sample import Sample
+from mdata.curate.closeness import needs_families
 from mdata.curate.families import find_families
 from mdata.curate.folds import join_folds, require_folding
-from mdata.curate.kinship import needs_families
 from mdata.curate.likeness import open_likeness
 from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot

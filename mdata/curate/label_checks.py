@@ -47,9 +47,9 @@ def _shapes(samples: Sequence[Sample]) -> list[Finding]:
     degenerate = np.flatnonzero((short_sides < _THINNEST_PX) | cross_themselves(objects))
     vanishing = np.flatnonzero(short_sides * shrinks[images] < _VANISHING_PX)
     pairs = _doubled_pairs(objects, images)
-    doubled = [tr("Objects that lie almost exactly on another: {count:,}.", count=len({later for _, later in pairs}))]
+    doubled = [tr("Objects that almost exactly overlap another: {count:,}.", count=len({later for _, later in pairs}))]
     if mixed := sum(objects.labels[first] != objects.labels[second] for first, second in pairs):
-        doubled.append(tr("Pairs of two classes, between which a person must choose: {count:,}.", count=mixed))
+        doubled.append(tr("Pairs with two different classes, where a person must choose: {count:,}.", count=mixed))
 
     def finding(kind: str, rows: Indices, message: str, cure: str) -> Finding:
         object_ids = defaultdict(list)
@@ -78,7 +78,7 @@ def _shapes(samples: Sequence[Sample]) -> list[Finding]:
                 side=side_px,
                 count=len(vanishing),
             ),
-            tr("Photograph them from nearer, or mark them as ignore regions."),
+            tr("Photograph them from closer, or mark them as ignore regions."),
         ),
     ]
 
@@ -155,11 +155,11 @@ def _rare_classes(samples: Sequence[Sample], families: list[str]) -> Finding:
     return Finding(
         "rare classes",
         tr(
-            "Classes seen in fewer than {count} families, too few for a steady score: {names}.",
+            "Classes seen in fewer than {count} families, too few for a reliable score: {names}.",
             count=_RARE_FAMILIES,
             names=_listed([f"{label} ({count})" for label, count in rare.items()]),
         ),
-        tr("Photograph more scenes with them. Augmented copies help training, but add nothing to score on."),
+        tr("Photograph more scenes with them. Augmented copies help training, but are never scored."),
         list(object_ids),
         object_ids=object_ids,
     )

@@ -36,7 +36,7 @@ def check_novelty(repository: Repository, likeness: Likeness, families: Sequence
     finding = Finding(
         "unusual images",
         tr("Images that look unlike all the others: {count:,}.", count=len(unusual)),
-        tr("Exclude those that do not belong here. Of those that do, collect more."),
+        tr("Exclude those that do not belong here. Collect more images like the rest."),
         [samples[row].id for row in unusual],
     )
     runs = [run for run in list_runs(repository.root) if run.finished and run.model != EXTERNAL]
@@ -80,11 +80,17 @@ def _unlike_training(run: Run, likeness: Likeness, has_vector: Flags, vectors: V
     for rows in batches:
         about = {"count": len(rows), "folder": samples[rows[0]].path.parent.name, "run": run.name}
         if _exceeds(usual_contrasts, found := contrasts(rows), _CONTRAST_RATIO):
-            messages.append(tr("{count:,} new images in {folder} are darker or hazier than {run} trained on.", **about))
+            messages.append(
+                tr("{count:,} new images in {folder} are darker or hazier than the training images of {run}.", **about)
+            )
         elif _exceeds(found, usual_contrasts, _CONTRAST_RATIO):
-            messages.append(tr("{count:,} new images in {folder} have more contrast than {run} trained on.", **about))
+            messages.append(
+                tr("{count:,} new images in {folder} have more contrast than the training images of {run}.", **about)
+            )
         elif is_embedded and _exceeds(distances(rows), usual_distances, _DISTANCE_RATIO):
-            messages.append(tr("{count:,} new images in {folder} show other scenes than {run} trained on.", **about))
+            messages.append(
+                tr("{count:,} new images in {folder} show other scenes than the training images of {run}.", **about)
+            )
         else:
             continue
         unlike += rows.tolist()

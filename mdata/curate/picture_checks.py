@@ -43,7 +43,7 @@ def check_pictures(likeness: Likeness) -> list[Finding]:
         finding(
             "blank images",
             rows[blank],
-            tr("Images that show next to nothing beside the others: {count:,}.", count=np.count_nonzero(blank)),
+            tr("Images that show almost nothing, compared with the others: {count:,}.", count=np.count_nonzero(blank)),
             tr("Exclude them, unless the camera really sees this."),
         ),
         finding(

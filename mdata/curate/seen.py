@@ -8,7 +8,7 @@ from collections.abc import Iterable, Set
 from mdata.core.dataset import Dataset, Split
 from mdata.core.images import read_header
 from mdata.core.sample import Sample, is_intact
-from mdata.curate.kinship import kin
+from mdata.curate.closeness import near_duplicates
 from mdata.history.format1 import FILE_ID_DIGITS, format1_file_id
 
 
@@ -20,7 +20,7 @@ def contents(dataset: Dataset, ids: Iterable[str]) -> frozenset[str]:
 def would_leak(seen: Set[str], dataset: Dataset, split: Split) -> bool:
     if not seen:
         return False
-    barred = set(split.test_ids) if split.allows_leaks else kin(dataset, split.test_ids)
+    barred = set(split.test_ids) if split.allows_leaks else near_duplicates(dataset, split.test_ids)
     samples = [dataset.by_id[id_] for id_ in barred if id_ in dataset.by_id]
     known_as = set(map(_content, samples))
     known_as.update(

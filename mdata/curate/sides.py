@@ -10,14 +10,14 @@ from mdata.core.errors import MdataError
 from mdata.core.folding import LEAKS_STAMP
 from mdata.core.sample import SPLITS, Sample
 from mdata.core.words import many
-from mdata.curate.kinship import left_out_of_split, reserved_for_test
+from mdata.curate.closeness import left_out_of_split, reserved_for_test
 from mdata.curate.splits import fold_splits
 
 _NOTES = {
     "excluded": "Excluded or missing images left out: {:,}.",
-    "unlabelled": "Unlabelled images left out, since a trainer would take them as empty: {:,}.",
+    "unlabelled": "Unlabelled images left out, since a trainer would treat them as empty: {:,}.",
     "held out": "Images left out, as they belong to a test set or are too close to a held-out image: {:,}.",
-    "copy": "Copies of held-out images left out, since copies belong in train alone: {:,}.",
+    "copy": "Copies of held-out images left out, since copies belong only in train: {:,}.",
     "untagged": "Images that have no split, and so are in train: {:,}.",
 }
 
@@ -25,7 +25,7 @@ _NOTES = {
 @dataclass(frozen=True)
 class Sides:
     of: dict[str, str | None]  # by id; None for an image in no split. Images that are left out are absent
-    leaking: Set[str] = frozenset()  # originals in `of` that have kin on another side, or are listed on two
+    leaking: Set[str] = frozenset()  # originals in `of` that have near-duplicates on another side, or are listed on two
     untagged: Set[str] = frozenset()  # originals that are in train for want of a split
 
     @classmethod
@@ -59,7 +59,7 @@ class Sides:
         if leaking and not allow_leaks:
             raise MdataError(
                 f"The imported split leaks: {many(len(leaking), 'image')}, such as {leaking[0].name}, "
-                "with family in a held-out split, or listed in two. Choose a cure:\n"
+                "with a near-duplicate in another split, or listed in two. Choose one:\n"
                 "  mdata split              makes a new split from whole families\n"
                 "  mdata split --keep       keeps the test set, and leaves its family out of training\n"
                 "  mdata audit --fix leaks  moves only the families that cross\n"
@@ -115,6 +115,6 @@ def _too_close(dataset: Dataset, allow_leaks: bool) -> tuple[set[str], set[str]]
         left_out = reserved_for_test(dataset, with_kin=False) - dataset.locked_ids
     else:
         left_out = {id_ for id_ in related if dataset.splitting or not dataset.by_id[id_].split}
-    left_out |= {sample.id for sample in originals if not sample.family}  # unreadable, so its kin are not known
+    left_out |= {sample.id for sample in originals if not sample.family}  # unreadable, so never compared
     listed_twice = set() if dataset.splitting else {sample.id for sample in originals if sample.splits[1:]}
     return left_out, (related | listed_twice) - left_out

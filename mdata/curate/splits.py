@@ -11,9 +11,9 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.sample import EXCLUDED, SPLITS, Sample
 from mdata.core.splitting import USUAL_SHARE
 from mdata.curate.balancing import UNASSIGNED, assign
+from mdata.curate.closeness import held_out_ids, left_out_of_split, near_duplicates, reserved_for_test
 from mdata.curate.dealing import FamilyKFold
 from mdata.curate.folds import fold_members, require_folding
-from mdata.curate.kinship import held_out_ids, kin, left_out_of_split, reserved_for_test
 from mdata.curate.units import Units, class_counts
 
 
@@ -94,7 +94,7 @@ def _split(
     reserved: Set[str] = frozenset(),
 ) -> Split:
     test_ids = tuple(sample.id for sample in test)
-    barred = reserved if allow_leaks else reserved | kin(dataset, test_ids)
+    barred = reserved if allow_leaks else reserved | near_duplicates(dataset, test_ids)
     kept = {sample.id for sample in train if sample.id not in barred}
     table = dataset.table
     train_ids = tuple(table.ids(table.is_usable & (table.among("id", kept) | table.among("source", kept))))
@@ -106,7 +106,7 @@ def without_copies(dataset: Dataset, split: Split) -> Split:
 
 
 def settle_leaks(dataset: Dataset) -> Dataset:
-    """With no kin in two of train, val and test. The images must have their families.
+    """With no near-duplicates in two of train, val and test. The images must have their families.
 
     A family that crosses them moves to one as a whole, such that each keeps about its share. What is then still too
     close to a held-out image is excluded; with a locked test set, that is all that is done.

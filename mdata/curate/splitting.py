@@ -12,10 +12,10 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.splitting import Splitting
 from mdata.core.words import many
 from mdata.curate.balancing import UNASSIGNED, assign
+from mdata.curate.closeness import held_out_ids, left_out_of_split
 from mdata.curate.folding import require_labelled
 from mdata.curate.folds import fold_members, join_folds
 from mdata.curate.joining import find_families_anew, join_families
-from mdata.curate.kinship import held_out_ids, left_out_of_split
 from mdata.curate.sides import Sides
 from mdata.curate.units import Units
 from mdata.history.repository import Repository
@@ -45,7 +45,7 @@ def split(
     options = {"val": val, "test": test, "group_by": group_by, "seed": seed}
     given = {name: value for name, value in options.items() if value is not None}
     if keep and (given or anew):
-        raise UsageError("--keep adopts the split that the images have, and takes no other option.")
+        raise UsageError("--keep uses the split that the images have, and takes no other option.")
     wanted = Splitting(**given)  # type: ignore[arg-type]
     if not 0 < wanted.val + wanted.test <= _MOST_HELD_OUT:
         raise UsageError(f"--val and --test must add up to more than 0, and to {_MOST_HELD_OUT} at most.")
@@ -101,7 +101,7 @@ def _adopted(dataset: Dataset) -> Dataset:
     adopted = replace(dataset.updated(listed_twice), splitting=splitting)
     if "train" not in Sides.find(adopted).of.values():
         raise MdataError(
-            "This split leaves nothing to train on: every image is held out, or has family that is. "
+            "This split leaves nothing to train on: every image is held out, or is in the family of one that is. "
             "Run `mdata split` without --keep."
         )
     return adopted
@@ -147,7 +147,7 @@ def _notes(before: Dataset, after: Dataset, *, is_new: bool) -> Iterator[str]:
     if tested:
         yield "The test set is locked: it is in no fold, and no model trains on it or its family."
     if any(before.by_id[id_].fold is not None for id_ in tested):
-        yield "Its images have left their folds. `mdata kfold` evens the folds out again."
+        yield "Its images have left their folds. `mdata kfold` balances the folds again."
 
 
 def _summary(dataset: Dataset, notes: list[str]) -> SplitSummary:

@@ -71,7 +71,7 @@ def _photo_names(path: Path, reporter: Reporter) -> dict[Path, str]:
     sources = Sources(path, reporter)
     names = {file: sources.name_of(file) for file in sources.images if not _is_result(file, path)}
     if not names:
-        raise UsageError(f"{path} has no photos. Video will not do: each rock would count once for every frame.")
+        raise UsageError(f"{path} has no photos. A video cannot be used: each rock would count once for every frame.")
     return names
 
 

@@ -85,7 +85,7 @@ class Sources:
             self._told_of_tiles = True
             self.reporter.say(
                 f"{sample.name} looks like a wider view than the model learned from, so it is searched in tiles. "
-                f"`--side {sides[0]}` takes every photo for the usual view, and `--side {side}` for such a wide one."
+                f"`--side {sides[0]}` treats every photo as the usual view, and `--side {side}` for such a wide one."
             )
         return replace(sample, objects=objects), pixels
 

@@ -103,7 +103,7 @@ def _split_method(dataset: Dataset, parts: dict[str, Part], moved: int) -> Itera
     else:
         yield tr("The images are not split into train, val and test.")
     if splitting and splitting.group_by:
-        yield tr("Images that agree in {key} stay together too.", key=splitting.group_by)
+        yield tr("Images with the same {key} also stay together.", key=splitting.group_by)
     if dataset.locked_ids:
         yield tr("The test set is locked: later training in this project uses neither it nor its family.")
     if dataset.folding:
@@ -176,7 +176,7 @@ def _repair_in_words(kind: str) -> str:
         "it lies outside the image": tr("shapes dropped, as they lay outside the image"),
         "the box was drawn backwards": tr("boxes that were drawn backwards"),
         "parts that overlap were joined": tr("objects whose overlapping parts were joined"),
-        "ignored EXIF": tr("label files turned upright with their photo"),
+        "ignored EXIF": tr("label files rotated upright with their photo"),
         "counts as unlabelled": tr("images with no shape left, which count as unlabelled"),
     }
     return next((text for ending, text in by_ending.items() if kind.endswith(ending)), kind)

@@ -11,7 +11,7 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER
 from mdata.core.ids import stable_id
 from mdata.core.sample import SPLITS, check_images
-from mdata.curate.kinship import needs_families
+from mdata.curate.closeness import needs_families
 from mdata.curate.sides import Sides, has_held_out
 from mdata.editing.choosing import Choice, without_missing
 from mdata.history.project_file import ProjectFile

@@ -55,7 +55,7 @@ def _kind_named(written: str) -> str:
     for kind in FIXABLE:
         if f"{option_name(kind)}-".startswith(f"{name}-"):
             return kind
-    raise UsageError(f"--fix has no cure for {written!r}. Choose from: {', '.join(map(option_name, FIXABLE))}.")
+    raise UsageError(f"--fix cannot fix {written!r}. Choose from: {', '.join(map(option_name, FIXABLE))}.")
 
 
 def _apply(repository: Repository, kinds: Sequence[str]) -> tuple[Dataset, Dataset, list[Fix]]:

@@ -29,9 +29,9 @@ _DELETED = (
 _NOTES = {
     "moved": "Images that were found under another name or in another folder: {}.",
     "twice": "Images that the project already has from another folder, and that were not added again: {}.",
-    "replaced": "Photos that have changed, and whose copies and folds are made anew: {}.",
+    "replaced": "Photos that have changed, and whose copies and folds are made again: {}.",
     "split": "Images that are now in another split: {}.",
-    "deleted": "Images that were deleted from the project, and stay so: {}.",
+    "deleted": "Images that were deleted from the project, and stay deleted: {}.",
     "gone": "Images that are gone from this folder, and stay in the project: {}. Put them back, or exclude them.",
     "encoding": "Files imported in another encoding, and left alone: {}. `mdata restore` undoes an import.",
 }

@@ -33,7 +33,7 @@ _OTHER_PICTURE = (
 )
 _FILE_GONE = (
     "the labels of {} are no longer in this file, and the project keeps them. Put them back; or import again with "
-    "`--prefer store` to keep them for good, or `--prefer file` to make the image unlabelled"
+    "`--prefer store` to keep them permanently, or `--prefer file` to make the image unlabelled"
 )
 
 

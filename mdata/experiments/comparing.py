@@ -52,7 +52,7 @@ def _on_shared_images(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
     """Models of different weeks have seen different images. With a note for each run that loses some."""
     scored = [{id_ for split in run.splits for id_ in split.test_ids} for run in runs]
     if not (shared := set.intersection(*scored)):
-        raise MdataError("These runs were scored on no image in common. Run `mdata evaluate RUN --on` for each.")
+        raise MdataError("These runs have no scored image in common. Run `mdata evaluate RUN --on` for each.")
     narrowed = []
     for run in runs:
         splits = (replace(split, test_ids=tuple(filter(shared.__contains__, split.test_ids))) for split in run.splits)

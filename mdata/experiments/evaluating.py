@@ -57,7 +57,9 @@ def evaluate(
 ) -> Evaluation:
     makes_run = predictions is not None or on is not None
     if (run, on) != (None, None) if predictions is not None else (fold, split) != (None, None):
-        raise UsageError("Name a run, perhaps with --on, or give --predictions; --fold and --split go with the latter.")
+        raise UsageError(
+            "Name a run, perhaps with --on, or give --predictions; --fold and --split go with --predictions."
+        )
     if name is not None and not makes_run:
         raise UsageError("--name is for the new run that --on or --predictions makes.")
     if false_alarms is not None and (best_f1 or not 0 <= false_alarms < math.inf):
@@ -201,7 +203,7 @@ class RunEvaluator:
         if self.run.unscored:
             notes.append(
                 tr(
-                    "Chosen images that are left out, as the model saw them or their look-alikes: {count:,}.",
+                    "Chosen images that are left out, as the model saw them or their near-duplicates: {count:,}.",
                     count=self.run.unscored,
                 )
             )

@@ -8,7 +8,7 @@ from mdata.converters.predictions import read_predictions
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.objects import Objects
-from mdata.curate.kinship import held_out_ids
+from mdata.curate.closeness import held_out_ids
 from mdata.curate.splits import fold_splits, holdout_split
 from mdata.runs import EXTERNAL, Run, new_name, save_predictions
 
@@ -18,7 +18,7 @@ def adopt(path: Path, root: Path, dataset: Dataset, fold: int | None, tag: str |
     predictions = read_predictions(path, dataset)
     if unknown := {label for objects in predictions.values() for label in objects.labels} - dataset.classes.keys():
         raise MdataError(
-            f"{path} predicts {unknown.pop()!r}, which is no class of the project: {', '.join(dataset.classes)}."
+            f"{path} predicts {unknown.pop()!r}, which is not a class of the project: {', '.join(dataset.classes)}."
         )
     splits = _splits(dataset, fold, tag, predictions)
     stem = re.sub(r"\W+", "-", path.stem).strip("-_")[:40] or EXTERNAL

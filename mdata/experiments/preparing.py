@@ -37,7 +37,7 @@ def choose_splits(repository: Repository, options: TrainOptions) -> tuple[Datase
 
 def check_inputs(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) -> None:
     for split in chosen:
-        related = f"{split.left_out} images are left out of training as family or neighbours of held-out ones"
+        related = f"{split.left_out} images are left out of training as near-duplicates of held-out ones"
         if not has_targets(dataset, split.train_ids):
             why = f": {related}" if split.left_out else ". Run `mdata import` on more labelled images"
             raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")

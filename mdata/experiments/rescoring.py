@@ -11,8 +11,8 @@ from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample, check_images
 from mdata.core.words import many
+from mdata.curate.closeness import near_duplicates, reserved_for_test
 from mdata.curate.joining import with_families
-from mdata.curate.kinship import kin, reserved_for_test
 from mdata.curate.seen import seen_ids
 from mdata.editing.choosing import Choice, without_missing
 from mdata.history.repository import Repository
@@ -22,7 +22,7 @@ from mdata.runs import WEIGHTS, Run, list_runs, new_name, save_predictions
 
 
 def run_on(repository: Repository, run_name: str | None, choice: Choice, name: str | None) -> tuple[Run, Dataset]:
-    """Each image goes to the first of the run's models that saw neither it nor its kin, or is left out."""
+    """Each image goes to the first of the run's models that saw neither it nor its near-duplicates, or is left out."""
     root, reporter = repository.root, repository.reporter
     source = _trained_run(root, run_name)
     name = new_name(root, f"{source.name[:50]}-on", name)
@@ -31,13 +31,13 @@ def run_on(repository: Repository, run_name: str | None, choice: Choice, name: s
     splits: list[Split] = []
     for split in source.splits:
         seen = seen_ids(seen_by(source.model_folder(root, split) / WEIGHTS), dataset)
-        barred = kin(dataset, {*seen, *split.train_ids})
+        barred = near_duplicates(dataset, {*seen, *split.train_ids})
         if unseen := tuple(sample.id for sample in remaining if sample.id not in barred):
             splits.append(Split(split.name, split.train_ids, unseen))
         remaining = [sample for sample in remaining if sample.id in barred]
     if not splits:
         raise MdataError(
-            f"{source.name} has seen all of the {many(len(chosen), 'chosen image')}, or their look-alikes, "
+            f"{source.name} has seen all of the {many(len(chosen), 'chosen image')}, or their near-duplicates, "
             "so a score would be too high. Choose images that were labelled later, or a locked test set."
         )
     started = datetime.now().astimezone().isoformat()

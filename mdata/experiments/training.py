@@ -167,7 +167,7 @@ def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> Non
     say = workers.reporter.say
     todo = [job for job in jobs if not is_trained(job.folder)]
     if len(todo) < len(jobs):
-        say(f"Going on with the unfinished run {run.name}: {len(jobs) - len(todo)} of {len(jobs)} models are done.")
+        say(f"Resuming the unfinished run {run.name}: {len(jobs) - len(todo)} of {len(jobs)} models are done.")
     if not todo:
         return
     turns = math.ceil(len(todo) / workers.at_once(len(todo)))

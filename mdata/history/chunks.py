@@ -70,7 +70,7 @@ def compressed(data: bytes, base: bytes = b"") -> bytes:
 
 def damaged(file: Path) -> MdataError:
     return MdataError(
-        f"The snapshot file {file} is missing or damaged. Put it back from a backup, or delete its folder to go on "
+        f"The snapshot file {file} is missing or damaged. Put it back from a backup, or delete its folder to continue "
         "from the database without the history."
     )
 

@@ -101,7 +101,7 @@ class Link:
         if self.owner.snapshot not in {None, *(state.snapshot for state in self.history.states)}:
             raise self._diverged("holds changes that this folder's history lacks, as if the folder were an old backup")
         if self.owner.pending and self.owner.by_command:
-            self.reporter.say("The last command was cut off while it was storing its change. Undoing that part.")
+            self.reporter.say("The last command was interrupted while it was storing its change. Undoing that part.")
             self._roll_back()
         is_in_step = self.owner.snapshot == self.history.latest and self.owner.root == str(self.root)
         if not is_in_step or not self.owner.is_upgraded:
@@ -123,7 +123,7 @@ class Link:
         try:
             transition.catch_up(rebased_or_edited if self.owner.snapshot == self.history.latest else rebased)
         except ConflictError:
-            raise self._diverged("was edited while this folder's history went on elsewhere") from None
+            raise self._diverged("was edited while this folder's history continued elsewhere") from None
         has_moved = self.owner.root != str(self.root)
         if not self.owner.is_upgraded:
             drop_outdated_copies(after)
@@ -166,6 +166,6 @@ class Link:
 
     def _diverged(self, how: str) -> MdataError:
         return MdataError(
-            f"The project's dataset in FiftyOne {how}. To go on from this folder and leave that dataset as it is, "
+            f"The project's dataset in FiftyOne {how}. To continue from this folder and leave that dataset as it is, "
             f"give `dataset` a new name in {self.root / PROJECT_FILE}."
         )

@@ -44,7 +44,7 @@ def claim(root: Path, latest: str | None, reporter: Reporter) -> Claim:
         owner = replace(owner, root=parent.owner.root, snapshot=parent.owner.snapshot)  # with its unrecorded edits
     elif parent:
         reporter.say(
-            "That project has gone on since this folder's last state. Its later edits and changes are not here."
+            "That project has changed since this folder's last state. Its later edits and changes are not here."
         )
         parent = None
     for number in count(1):

@@ -94,7 +94,7 @@ def check_new_name(root: Path, name: str) -> None:
     is_plain = re.fullmatch(r"[^\W_][\w.-]{0,59}", name) and not name.endswith(".")
     if not is_plain or name.isdecimal() or _WINDOWS_DEVICES.fullmatch(name):
         raise UsageError(
-            f"A release's name is up to 60 letters, digits, dots, - and _, such as v1, and no bare number. "
+            f"A release's name is up to 60 letters, digits, dots, - and _, such as v1, and not only a number. "
             f"{name!r} cannot be one."
         )
     if name.casefold() in {release.name.casefold() for release in list_releases(root)}:

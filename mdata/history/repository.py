@@ -128,7 +128,7 @@ class Repository:
             more = [f"and {len(unreadable) - _NAMED:,} more"] if unreadable[_NAMED:] else []
             self.reporter.say(
                 "\n  ".join(["Left out with their copies, as they cannot be read:", *unreadable[:_NAMED], *more])
-                + "\nMend or delete them in FiftyOne, or `mdata restore` a state from before."
+                + "\nFix or delete them in FiftyOne, or `mdata restore` an earlier state."
             )
         self.unreadable = unreadable
         return edits

@@ -103,7 +103,7 @@ class Settling:
                 sample.id: FormerImage(*(getattr(sample, name) for name in FormerImage._fields)) for sample in gone
             }
             self.notes.append(
-                f"{_some(gone)} was a locked test image. Its picture is gone, and its look-alikes still never train"
+                f"{_some(gone)} was a locked test image. Its picture is gone, and its near-duplicates still never train"
             )
         self.dataset = replace(self.dataset, splitting=replace(splitting, former=tuple(former.values())))
 

@@ -1,4 +1,4 @@
-"""The vertical gap between two machines, and the verdict on it. This is analysis, and no safety interlock."""
+"""The vertical gap between two machines, and the verdict on it. This is for analysis. It is not a safety interlock."""
 
 import math
 from dataclasses import dataclass

@@ -49,7 +49,7 @@ def read_markers(markers: Objects, shapes: Shapes, rows: Sequence[int], scale: S
         if shapes.cut_axes[row].any() and not (scale.marker_diameter_mm and _only_grazed(shape, shapes, row)):
             fault = tr("the frame cuts a marker")
         elif has_ball and roundnesses.get(row, 1) < _NO_BALL:
-            fault = tr("a marker is not round, as another is")
+            fault = tr("one marker is round and another is not")
         elif not pixels_per_mm > 0:
             fault = tr("a marker has no size")
         read.append(Marker(x, y, length, float(scale.nearness(shapes.places[[row]])[0]), pixels_per_mm, fault))
@@ -63,7 +63,7 @@ def photo_scale(markers: Sequence[Marker], rock_nearness: Floats, scale: Scale, 
     needed = 1 if scale.far == "none" else min(len(markers), 2)  # who lays two markers expects a perspective
     if len(usable) < needed:
         fault = next(marker.fault for marker in markers if marker.fault)
-        alone = tr("{fault}, and the other cannot tell the perspective alone", fault=fault)
+        alone = tr("{fault}, and one marker alone cannot give the perspective", fault=fault)
         return PhotoScale.refused(alone if usable else fault)
     marker_scales = np.array([marker.pixels_per_mm for marker in usable])
     if needed == 1:
@@ -71,8 +71,8 @@ def photo_scale(markers: Sequence[Marker], rock_nearness: Floats, scale: Scale, 
     fitted = perspective_scale(np.array([marker.nearness for marker in usable]), marker_scales, rock_nearness)
     if fitted.refusal and scale.far == "top" and (far := _far_side(usable)):
         on_its_side = tr(
-            "its markers lie side by side, yet differ in size. If the photo lies on its side, "
-            'add --far "{photo}={far}". If not, one of them is no marker',
+            "its markers are side by side, but differ in size. If the photo lies on its side, "
+            'add --far "{photo}={far}". If not, one of them is not a marker',
             photo=photo_name,
             far=far,
         )

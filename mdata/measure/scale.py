@@ -49,7 +49,7 @@ class Scale:
             named = [number for number, photo in enumerate(photos) if _is_named(photo, name)]
             if len(named) != 1:
                 raise UsageError(
-                    f"--far names {name}, and {len(named)} photos are called so. Name one as the report does."
+                    f"--far names {name}, and {len(named)} photos have that name. Name one as the report does."
                 )
             scales[named[0]] = replace(self, far=far)
         return scales
@@ -106,7 +106,7 @@ def uniform_scale(marker_scales: Floats) -> PhotoScale:
 def perspective_scale(marker_nearness: Floats, marker_scales: Floats, rock_nearness: Floats) -> PhotoScale:
     """The line through two markers or more, unless they cannot tell it or cannot all be markers."""
     too_close = tr(
-        "its markers are at nearly the same distance, so they do not tell the perspective. Lay one near and one far, "
+        "its markers are at nearly the same distance, so they do not give the perspective. Put one near and one far, "
         "or give --far if the top is not the far edge (--far none for a view from straight above)"
     )
     offsets = marker_nearness - marker_nearness.mean()
@@ -126,20 +126,20 @@ def perspective_scale(marker_nearness: Floats, marker_scales: Floats, rock_nearn
     if np.median(gains) > _MOST_GAIN:
         return PhotoScale.refused(too_close)
     if (abs(fitted / marker_scales - 1) >= AGREEMENT).any():
-        return PhotoScale.refused(tr("no one perspective explains its markers, so one of them is no marker"))
+        return PhotoScale.refused(tr("no single perspective fits its markers, so one of them is not a marker"))
     if fitted[marker_nearness.argmax()] < (1 - AGREEMENT) * fitted[marker_nearness.argmin()]:
         return PhotoScale.refused(
-            tr("its near marker looks smaller than its far one, so one of them is no marker, or --far is wrong")
+            tr("its near marker looks smaller than its far one, so one of them is not a marker, or --far is wrong")
         )
     if np.mean(at_rocks.sum(axis=1) < scale.least) > _MOST_TOO_FAR:
         return PhotoScale.refused(
-            tr("by its markers, rocks would lie at the horizon. One is no marker, or the far one lies too near")
+            tr("its markers put rocks at the horizon. One is not a marker, or the far one is too near")
         )
     farthest, nearest = np.quantile(at_rocks.sum(axis=1), [_MOST_TOO_FAR, 1 - _MOST_TOO_FAR])
     if len(marker_scales) == 2 and nearest > _STEEPEST * farthest:
         too_steep = tr(
-            "by its two markers, the far rocks would be over {times} times as far as the near ones. "
-            "One may be no marker; if both are, lay a third between them",
+            "its two markers put the far rocks over {times} times as far away as the near ones. "
+            "One may not be a marker. If both are, put a third between them",
             times=_STEEPEST,
         )
         return PhotoScale.refused(too_steep)

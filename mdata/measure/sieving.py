@@ -12,7 +12,7 @@ import numpy as np
 from mdata.core.errors import MdataError
 from mdata.core.objects import Floats
 
-_CURE = "A sieve analysis is a CSV file with two columns: the size in mm, and the per cent that passes it."
+_CURE = "A sieve analysis is a CSV file with two columns: the size in mm, and the percentage that passes it."
 _UNITS_MM = {  # the first that a heading has counts
     "mm|毫米": 1,
     "cm|厘米": 10,
@@ -41,7 +41,7 @@ class Sieving(NamedTuple):
             raise MdataError(f"{file}: {error}. {_CURE}") from error
         in_range = (sizes > 0) & np.isfinite(sizes) & (percents >= 0) & (percents <= 100)
         if not in_range.all() or (np.diff(percents) < 0).any() or not ((percents > 1) & (percents < 100)).any():
-            raise MdataError(f"{file}: the per cents must lie from 0 to 100, and grow with the size. {_CURE}")
+            raise MdataError(f"{file}: the percentages must be from 0 to 100, and grow with the size. {_CURE}")
         return cls(sizes, percents / 100)
 
 
@@ -58,7 +58,7 @@ def _rows(file: Path) -> list[list[str]]:
 
 
 def _points(rows: Sequence[Sequence[str]]) -> list[tuple[float, float]]:
-    """Each sieve's size in mm, and the per cent that passes it."""
+    """Each sieve's size in mm, and the percentage that passes it."""
     rows = [row for row in rows if any(row) and not _NO_SIEVE.fullmatch(row[0])]
     has_header = bool(rows) and not re.match(r"[\d.,]+$", rows[0][0])
     headings, records = (rows[0], rows[1:]) if has_header else ([], rows)
@@ -88,5 +88,5 @@ def _columns(headings: Sequence[str], count: int) -> tuple[int, int]:
     if any(map(_RETAINED.search, headings)):
         raise ValueError("it gives what each sieve retains, and not what passes")
     if count > 2:
-        raise ValueError("it has several columns, and not just one that is headed `passing`")
+        raise ValueError("it has several columns, and needs exactly one with the header `passing`")
     return 0, 1

@@ -56,11 +56,13 @@ class Decided:
             f"{'Accepted' if self.accepted else 'Dismissed'} suspects: {self.suspects}, drafts: {self.drafts}."
         ]
         if self.outdated:
-            sentences.append(f"Passed over, as their labels have changed since: {self.outdated}.")
+            sentences.append(f"Skipped, as their labels have changed since: {self.outdated}.")
         if self.completed:
             sentences.append(f"Images that are now complete: {self.completed:,}.")
         if self.waiting:
-            sentences.append(f"Still unlabelled, until someone looks and says Done: {many(self.waiting, 'image')}.")
+            sentences.append(
+                f"Still unlabelled, until someone checks them and presses Done: {many(self.waiting, 'image')}."
+            )
         return " ".join(sentences)
 
 
@@ -166,7 +168,7 @@ def _refuse_unknown(repository: Repository, verb: str, wanted: set[str], known: 
     last = set(file.read_text(encoding="utf-8").splitlines()) if file.exists() else set()
     if unknown := [id_ for id_ in wanted - known if f"{verb} {id_}" not in last]:
         raise MdataError(
-            f"{min(unknown)} is no open suspect or draft: it may have been decided already. "
+            f"{min(unknown)} is not an open suspect or draft: it may have been decided already. "
             "`mdata review` lists the suspects."
         )
     write_atomically(file, "\n".join(decisions).encode())

@@ -32,7 +32,7 @@ def embed_for_review(repository: Repository, dataset: Dataset, embed: bool | Non
         raise MdataError("No image is labelled yet. `mdata select 30` chooses the first to label.")
     if embed is False:
         return
-    is_optional, without = has_run and embed is None, "Labels are checked against the run, but not by their looks"
+    is_optional, without = has_run and embed is None, "Labels are checked against the run, but not by their appearance"
     with open_embeddings(repository) as embeddings:
         if is_optional and (waiting := len(embeddings.missing(samples))) > _MANY_IMAGES:
             repository.reporter.say(f"{without}: {waiting:,} images have no embedding. `--embed` makes those.")

@@ -19,9 +19,11 @@ ERROR_NAMES = {
     DUPLICATE: tr("duplicate"),
 }
 _LEAKS = tr(
-    "LEAKS ALLOWED: look-alikes lie on both sides, so scores are too high. Use them only beside published ones."
+    "LEAKS ALLOWED: near-duplicates are on both sides, so scores are too high. Compare only with published ones."
 )
-_STALE = tr("STALE: this run trained on images that are now known to be family of those it is scored on. Train again.")
+_STALE = tr(
+    "STALE: this run trained on images that are now known to be near-duplicates of those it is scored on. Train again."
+)
 
 
 def warnings(allow_leaks: bool, stale: bool) -> list[str]:

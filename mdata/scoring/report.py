@@ -50,7 +50,9 @@ def _charts(
     }
     precision = charts.chart(tr("Precision at IoU 0.5"), tr("recall"), curves)
     if len(present) > len(commonest):
-        note = tr("The chart shows the {shown} commonest of {count:,} classes.", shown=len(curves), count=len(present))
+        note = tr(
+            "The chart shows the {shown} most common of {count:,} classes.", shown=len(curves), count=len(present)
+        )
         precision = replace(precision, note=note)
     yield "precision", precision
     if len(evaluation.folds) > 1:

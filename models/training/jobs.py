@@ -67,7 +67,7 @@ def train_split(job: Job, reporter: Reporter) -> int:
     training, checkpoint, name = job.training(), job.folder / _CHECKPOINT, job.split.name
     if checkpoint.exists():
         training.resume(checkpoint)
-        reporter.say(f"{name} goes on from step {training.schedule.done}.")
+        reporter.say(f"{name} resumes from step {training.schedule.done}.")
 
     def percent_done() -> Iterator[int]:
         shown, saved = 0, time.perf_counter()

@@ -112,7 +112,7 @@ def test_a_turn_that_loosens_a_bare_box_is_refused_and_ours_never_does(tmp_path)
 @pytest.mark.parametrize(
     ("node", "words"),
     [
-        ({"__class_fullname__": "os.system", "command": "echo"}, "os.system is no transform"),
+        ({"__class_fullname__": "os.system", "command": "echo"}, "os.system is not a transform"),
         ({"__class_fullname__": "Lambda", "__name__": "mine"}, "Lambda is a Python function"),
         ({"__class_fullname__": "Rotate", "border_mode": 4}, "Rotate fills its gaps"),
         ({"__class_fullname__": "GaussNoise", "var_limit": [10, 50]}, "GaussNoise has no argument 'var_limit'"),

@@ -40,7 +40,7 @@ def test_labels_go_on_the_photo_and_not_on_its_mask(tmp_path, format_name, mask)
     write_labels(format_name, tmp_path / "annotations/train/a", "a.jpg")
     reading = read(format_name, tmp_path)
     assert only(reading).name == "images/train/a.jpg"
-    assert f"Masks, not taken for photos: 1, such as {mask}." in reading.notes
+    assert f"Masks, not imported as photos: 1, such as {mask}." in reading.notes
 
 
 @pytest.mark.parametrize("format_name", FORMATS)

@@ -76,7 +76,7 @@ def test_file_names_go_with_the_imported_category_ids_and_a_whole_coco_file_with
     ("box_of", "cause"),
     [
         (lambda stem: [30 + 5 * stem, 40, 36 + 5 * stem, 60], r"as \[x1, y1, x2, y2\]"),
-        (lambda stem: [0.3 + 0.05 * stem, 0.5, 0.06, 0.25], "shares of the image"),
+        (lambda stem: [0.3 + 0.05 * stem, 0.5, 0.06, 0.25], "fractions of the image"),
     ],
 )
 def test_boxes_in_another_convention_are_refused_and_not_scored_as_misses(tmp_path, box_of, cause):

@@ -111,4 +111,4 @@ def test_a_declared_chinese_encoding_needs_no_option(tmp_path, name, encoding):
 
 def test_shares_in_the_place_of_pixels_are_rejected(tmp_path):
     write_one_box(tmp_path, "rock", (0.1, 0.2, 0.5, 0.5))
-    assert "shares of the image" in rejections(read("voc", tmp_path))[0][2]
+    assert "fractions of the image" in rejections(read("voc", tmp_path))[0][2]

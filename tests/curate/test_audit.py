@@ -112,7 +112,7 @@ def test_copies_are_told_apart_and_their_cure_loses_no_label_unsaid(project, tmp
     (fix,) = project.audit("duplicates-that-disagree").fixes
     assert fix.excluded == fix.with_own_labels == ["2-other-class.jpg"] and "2-other-class.jpg" in fix.message
     assert not project.audit("duplicates").is_changed
-    with pytest.raises(MdataError, match="no cure for 'rare classes'"):
+    with pytest.raises(MdataError, match="cannot fix 'rare classes'"):
         project.audit("rare classes")
 
 

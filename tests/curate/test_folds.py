@@ -88,7 +88,7 @@ def test_a_bridge_moves_the_smaller_family_and_makes_runs_stale(project, tmp_pat
     project = mdata.Project(project.root, Listener())
     project.export("coco", tmp_path / "out", fold=0)
     assert {folds_of(project)[f"{name}.jpg"] for name in ("left", "right", "middle")} == {before["left.jpg"]}
-    assert project.stats().runs["earlier"].startswith("stale: it trained on family")
+    assert project.stats().runs["earlier"].startswith("stale: it trained on near-duplicates")
     assert any("stale" in message for message in project.reporter.heard)
 
 

@@ -64,7 +64,7 @@ def test_neither_a_release_nor_its_export_is_ever_replaced(released, tmp_path):
     before = files_of(out)
     for name, cause in (
         ("V1.0", "already a release"),
-        ("3", "bare number"),
+        ("3", "only a number"),
         ("../up", "cannot be one"),
         ("nul", "cannot"),
     ):

@@ -37,7 +37,7 @@ def test_the_shares_are_nested_whole_families_and_the_last_run_is_the_latest(pro
     assert len({project.dataset().by_id[id_].family for id_ in half.train_ids}) == 4
     assert result.run == scored_run(project.root, None).name == "yolov3-1"
     assert result.classes.keys() == {"rock", "marker"} and result.gain.verdict != LEVEL
-    assert "too few to show a level curve" in "".join(curve(result))
+    assert "too few to show that the curve is flat" in "".join(curve(result))
 
 
 def test_a_curve_that_could_say_nothing_is_refused_before_any_training(imported):

@@ -26,7 +26,7 @@ def test_a_model_is_scored_on_new_images_but_not_on_what_it_saw_or_its_kin(next_
     ended = run_mdata(next_week.root, "evaluate", "outlines", "--on", "--tag", "week-2", "--name", "old", "--json")
     result = json.loads(ended.stdout)
     assert (result["run"], result["images"]) == ("old", 6) and result["mask"]["ap50"] > 0.9
-    assert "look-alikes: 1." in result["notes"][0]
+    assert "near-duplicates: 1." in result["notes"][0]
     assert next_week.evaluate("old").mask.ap == result["mask"]["ap"]
     assert next_week.evaluate("old", on=["60.jpg", "61.jpg"]).images == 2
     assert next_week.evaluate(on=[], name="all").images == 6 + 8
@@ -58,6 +58,6 @@ def test_what_predict_wrote_is_scored_by_content(next_week, trained, tmp_path):
         result = next_week.evaluate(predictions=path, split="week-2")
         assert (result.images, result.covered) == (7, 6) and result.mask.ap50 > 0.8
     line = {"image": "60.jpg", "width": 99, "height": 120, "objects": []}
-    for text, words in [(json.dumps(line), "another picture"), ('{"video": "a.mp4"}', "video"), ("{", "line 1")]:
+    for text, words in [(json.dumps(line), "not the picture"), ('{"video": "a.mp4"}', "video"), ("{", "line 1")]:
         with pytest.raises(mdata.MdataError, match=words):
             next_week.evaluate(predictions=write_text(tmp_path / "bad.jsonl", text))

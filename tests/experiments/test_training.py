@@ -119,7 +119,7 @@ def test_a_model_goes_on_from_its_checkpoint_as_if_there_had_been_no_break(impor
         mdata.Project(imported.root, Impatient()).train(fold=0, steps=4)
     imported = mdata.Project(imported.root, listener := Listener())
     assert_same_weights(unbroken, imported.train(fold=0, steps=4))
-    assert "fold-0 goes on from step 3." in listener.heard
+    assert "fold-0 resumes from step 3." in listener.heard
 
 
 def test_all_trains_the_models_that_the_labels_allow_and_ranks_them(imported):

@@ -188,7 +188,7 @@ def test_a_photo_on_its_side_needs_to_be_told_so():
     method = Method(Scale(200, far=far, far_of_photos=far_of_photos))
     upright = slope(ball(1000, 200), ball(1020, 1300))[0]
     assert Survey([upright, photo], method).sizes_mm == pytest.approx(np.tile(widths_mm, 2), rel=0.005)
-    with pytest.raises(MdataError, match="0 photos are called so"):
+    with pytest.raises(MdataError, match="0 photos have that name"):
         Survey([upright], method)
 
 
@@ -210,9 +210,9 @@ def test_any_placing_of_two_or_three_balls_gives_the_sizes_or_a_refusal():
 @pytest.mark.parametrize(
     ("second", "cause"),
     [
-        (ball(900, 300, 120, "marker", stretch=1.4), "not round"),
+        (ball(900, 300, 120, "marker", stretch=1.4), "another is not"),
         (ball(900, 500, 60), "horizon"),
-        (ball(900, 300, 100), "lay a third"),
+        (ball(900, 300, 100), "put a third"),
         (ball(900, 200, 700), "looks smaller"),
         (ball(200, 1290), "same distance"),
         (Shape("marker", (0, 0, 14, 14)), "the frame cuts"),

@@ -35,7 +35,7 @@ def test_without_the_weights_a_run_is_still_heard(faulty, tmp_path, monkeypatch)
     monkeypatch.setenv("MDATA_WEIGHTS", str(tmp_path))
     listener = Listener()
     assert mdata.Project(faulty.root, listener).suspects().suspects[0].kind == "wrong class"
-    assert "not by their looks" in "".join(listener.heard)
+    assert "not by their appearance" in "".join(listener.heard)
     with pytest.raises(mdata.MdataError, match="Without a network"):
         faulty.suspects(embed=True)
 

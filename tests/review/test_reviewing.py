@@ -30,7 +30,7 @@ def test_a_dismissal_lasts_across_runs_until_it_is_restored(faulty, tmp_path):
     assert "Dismissed suspects: 1" in run_mdata(faulty.root, "review", "--dismiss", first["id"]).stdout
     faulty.evaluate(predictions=tmp_path / "results.json", name="later")
     assert first["image"] not in kinds(faulty, "later")
-    with pytest.raises(mdata.MdataError, match="no open suspect"):
+    with pytest.raises(mdata.MdataError, match="not an open suspect"):
         faulty.accept([first["id"]])
     faulty.restore()
     assert first["image"] in kinds(faulty, "later")

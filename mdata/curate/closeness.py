@@ -8,7 +8,7 @@ from mdata.core.table import family_key
 from mdata.curate.keys import key_reader
 
 
-def kin(dataset: Dataset, ids: Iterable[str]) -> set[str]:
+def near_duplicates(dataset: Dataset, ids: Iterable[str]) -> set[str]:
     """The originals that must not train while these are scored: themselves, their families and their neighbours.
 
     A neighbour takes its exact twins with it.
@@ -37,7 +37,7 @@ def reserved_for_test(dataset: Dataset, *, with_kin: bool = True) -> set[str]:
 
 
 def needs_families(dataset: Dataset) -> bool:
-    """Whether an image has yet to be compared with the others, before kin can be told."""
+    """Whether an image has yet to be compared with the others, before its near-duplicates are known."""
     uncompared = filter(None, map(dataset.by_id.get, dataset.uncompared))
     return not all(sample.family for sample in dataset.labelled_originals) or any(map(is_intact, uncompared))
 
@@ -49,9 +49,9 @@ def held_out_ids(dataset: Dataset, split: str) -> set[str]:
 
 
 def left_out_of_split(dataset: Dataset) -> set[str]:
-    """The originals that would leak where their tags put them: kin of test outside it, and kin of val in train."""
+    """The originals that would leak where their tags put them: too close to test, or in train and close to val."""
     test = held_out_ids(dataset, "test")
-    near_test = reserved_for_test(dataset) if dataset.splitting else kin(dataset, test)
+    near_test = reserved_for_test(dataset) if dataset.splitting else near_duplicates(dataset, test)
     val = held_out_ids(dataset, "val") - near_test
     usable = {sample.id for sample in dataset.labelled_originals}
     return usable & (near_test | _kin_and_groups(dataset, val)) - test - val
@@ -61,9 +61,9 @@ def _kin_and_groups(dataset: Dataset, ids: Set[str]) -> set[str]:
     """After `split --group-by`, a new image of a held-out group is held out too."""
     group_by = dataset.splitting and dataset.splitting.group_by
     if not group_by or not ids:
-        return kin(dataset, ids)
+        return near_duplicates(dataset, ids)
     read = key_reader(dataset, group_by)
     groups = {sample.id: read(sample) for sample in dataset.samples if sample.is_original}
     held_out = {str(group) for id_ in ids if (group := groups.get(id_)) is not None}
     members = (id_ for id_, group in groups.items() if group is not None and str(group) in held_out)
-    return kin(dataset, {*ids, *members})
+    return near_duplicates(dataset, {*ids, *members})
