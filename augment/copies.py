@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from mdata.augment.blending import pasted
 from mdata.augment.effects import EFFECTS, apply_effects, random_stream
 from mdata.augment.geometry import Placement
+from mdata.augment.pasting import Paste
 from mdata.augment.recipe import Range, Recipe
 from mdata.augment.visibility import hidden
 from mdata.augment.warp import Size, Warp
@@ -27,7 +29,7 @@ from mdata.core.sample import Lineage, Sample, checked_pixels, is_intact
 Planner = Callable[[Sample, int], Sample]  # from an original and a number to its planned copy of that number
 
 TAG = "augmented"
-_FORMAT, _PIPELINE_FORMAT = 1, 2  # of a copy's parameters
+_FORMAT, _PIPELINE_FORMAT, _PASTE_FORMAT = 1, 2, 3  # of a copy's parameters
 _SPARE_BYTES = 200 << 20  # for the database and the snapshots
 
 
@@ -66,6 +68,14 @@ def plan_pipeline_copy(source: Sample, pipeline: str, seed: int, index: int, fol
         "pipeline": plan,
     }
     return _planned(source, id_, Warp.from_json(plan["warp"]).size, parameters, folder)
+
+
+def plan_pasted_copy(source: Sample, donor: Sample, paste: Paste, order: str, plan: Planner) -> Sample:
+    """The object is pasted first, and `plan` then treats the result as it would a photo."""
+    scene_id = stable_id(source.id, donor.content, paste.to_json(), order)
+    copy = plan(replace(paste.labelled(source, donor), id=scene_id), 0)
+    parameters = {**_parameters(copy), "format": _PASTE_FORMAT, "paste": paste.to_json() | {"order": order}}
+    return replace(copy, lineage=Lineage(source.id, parameters))
 
 
 def _planned(source: Sample, id_: str, size: Size, parameters: Mapping[str, Any], folder: Path) -> Sample:
@@ -108,16 +118,31 @@ def render(copy: Sample, source: Sample, pixels: Pixels) -> tuple[Sample, Pixels
     return _labelled(copy, source, clean, degraded), degraded
 
 
+def render_from(copy: Sample, source: Sample, donor: Sample | None = None) -> tuple[Sample, Pixels]:
+    """The same from the files of its originals."""
+    return render(copy, _scene(copy, source, donor), _scene_pixels(copy, source, donor))
+
+
+def _scene(copy: Sample, source: Sample, donor: Sample | None) -> Sample:
+    """What the copy's effects start from: its source, with any pasted object."""
+    return Paste.from_json(_parameters(copy)["paste"]).labelled(source, donor) if donor else source
+
+
+def _scene_pixels(copy: Sample, source: Sample, donor: Sample | None) -> Pixels:
+    pixels = checked_pixels(source)
+    return pasted(pixels, Paste.from_json(_parameters(copy)["paste"]), donor) if donor else pixels
+
+
 def make_copies(
     copies: Sequence[Sample], dataset: Dataset, reporter: Reporter, workers: int | None = None
 ) -> Iterator[Sample]:
     """Write the planned copies' images and give them their labels. Images left by an interrupted run are used."""
 
     def make(copy: Sample) -> Sample:
-        source = dataset.source_of(copy)
+        sources = dataset.sources_of(copy)
         if copy.path.exists():
-            return relabel(copy, source)
-        made, pixels = render(copy, source, checked_pixels(source))
+            return relabel(copy, *sources)
+        made, pixels = render_from(copy, *sources)
         save_image(copy.path, pixels)
         return made
 
@@ -126,25 +151,26 @@ def make_copies(
 
 def remake(copies: Sequence[Sample], dataset: Dataset, reporter: Reporter) -> None:
     """Make the images of stored copies again, as far as their sources are there and unchanged."""
-    possible = [copy for copy in copies if is_intact(dataset.source_of(copy))]
+    possible = [copy for copy in copies if all(map(is_intact, dataset.sources_of(copy)))]
     if possible:
         reporter.say(f"Making {len(possible)} copies again from their seeds.")
         for _ in make_copies(possible, dataset, reporter):
             pass
 
 
-def relabel(copy: Sample, source: Sample) -> Sample:
-    """The copy with labels that follow the source's present ones."""
-    if source.objects and "pipeline" in _parameters(copy):
+def relabel(copy: Sample, source: Sample, donor: Sample | None = None) -> Sample:
+    """The copy with labels that follow its originals' present ones."""
+    scene = _scene(copy, source, donor)
+    if scene.objects and "pipeline" in _parameters(copy):
         with suppress(MdataError):
-            return render(copy, source, checked_pixels(source))[0]
-    if source.objects and not EFFECTS.keys().isdisjoint(_parameters(copy)["severities"]):
+            return render_from(copy, source, donor)[0]
+    if scene.objects and not EFFECTS.keys().isdisjoint(_parameters(copy)["severities"]):
         with suppress(ImageError):  # labels must follow even while images are away; nothing is then judged hidden
-            clean = _placement(copy, source).pixels(checked_pixels(source))
-            if copy.path.exists():
-                return _labelled(copy, source, clean, load_image(copy.path))
-            return render(copy, source, checked_pixels(source))[0]
-    return _labelled(copy, source, None, None)
+            if not copy.path.exists():
+                return render_from(copy, source, donor)[0]
+            clean = _placement(copy, source).pixels(_scene_pixels(copy, source, donor))
+            return _labelled(copy, scene, clean, load_image(copy.path))
+    return _labelled(copy, scene, None, None)
 
 
 def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporter: Reporter) -> None:
@@ -154,8 +180,7 @@ def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporte
         return
 
     def size(copy: Sample) -> int:
-        source = dataset.source_of(copy)
-        return len(encode_image(render(copy, source, checked_pixels(source))[1], ".jpg"))
+        return len(encode_image(render_from(copy, *dataset.sources_of(copy))[1], ".jpg"))
 
     tried = missing[:: max(25, len(missing) // 8)]
     bytes_per_pixel = sum(map_threads(size, tried)) / sum(copy.width * copy.height for copy in tried)
@@ -172,7 +197,7 @@ def check_disk(copies: Sequence[Sample], dataset: Dataset, folder: Path, reporte
 
 def _parameters(copy: Sample) -> Mapping[str, Any]:
     assert copy.lineage is not None
-    check_format(copy.lineage.parameters.get("format"), _PIPELINE_FORMAT, f"The copy {copy.name}")
+    check_format(copy.lineage.parameters.get("format"), _PASTE_FORMAT, f"The copy {copy.name}")
     return copy.lineage.parameters
 
 

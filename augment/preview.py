@@ -8,20 +8,24 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mdata.augment.catalog import EFFECTS, GEOMETRY
-from mdata.augment.copies import Planner, plan_copy, render
+from mdata.augment.copies import Planner, plan_copy, render, render_from
+from mdata.augment.pasting import Cutout
 from mdata.augment.recipe import Recipe
+from mdata.core.dataset import Dataset
 from mdata.core.drawing import GREY, class_colour, drawn
 from mdata.core.geometry import moved
-from mdata.core.images import Pixels, load_image
-from mdata.core.objects import NO_OBJECTS
+from mdata.core.images import Pixels, load_image, scaled
+from mdata.core.objects import NO_OBJECTS, Floats
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample, checked_pixels
 
 SEVERITIES = (0.0, 0.25, 0.5, 0.75, 1.0)
+PASTES_SHOWN = (3, len(SEVERITIES) - 1)  # objects, and copies of each
 
 _CELL_PX = 360
 _WORKED_PX = 4 * _CELL_PX  # effects scale with the picture, so a cell would show no more of a larger one
 _CAPTION_PX = 22
+_CLOSE_UP_PX = 90  # the least that a close-up shows
 _ROWS = 4
 
 
@@ -45,6 +49,31 @@ def sheet_of_copies(samples: Sequence[Sample], classes: Sequence[str], plan: Pla
         return [_cell(*render(copy, source, pixels), classes, f"copy {n}") for n, copy in enumerate(copies, 1)]
 
     return _sheet(list(map_threads(row, samples[:: max(1, len(samples) // _ROWS)][:_ROWS])))
+
+
+def sheet_of_pastes(examples: Sequence[tuple[Cutout, Sequence[Sample]]], dataset: Dataset) -> Pixels:
+    """For each object, a row of its own photo and its copies. Below that, the same from close by with no labels."""
+
+    def rows(cutout: Cutout, copies: Sequence[Sample]) -> list[list[Image.Image]]:
+        classes, donor = list(dataset.classes), cutout.donor
+        pixels = checked_pixels(donor)
+        whole, close = [_cell(donor, pixels, classes, "original")], [_close_up(pixels, cutout.shape.box_xyxy)]
+        for number, copy in enumerate(copies, 1):
+            made, pixels = render_from(copy, *dataset.sources_of(copy))
+            whole.append(_cell(made, pixels, classes, f"copy {number}"))
+            close.append(
+                _close_up(pixels, made.objects.boxes_xyxy[-1] if made.objects else (0, 0, made.width, made.height))
+            )
+        return [whole, close]
+
+    return _sheet([row for pair in map_threads(lambda example: rows(*example), examples) for row in pair])
+
+
+def _close_up(pixels: Pixels, box_xyxy: Sequence[float] | Floats) -> Image.Image:
+    x0, y0, x1, y1 = box_xyxy
+    reach = max(x1 - x0, y1 - y0, _CLOSE_UP_PX / 2)
+    left, top = max(0, int((x0 + x1) / 2 - reach)), max(0, int((y0 + y1) / 2 - reach))
+    return Image.fromarray(scaled(pixels[top : top + int(2 * reach), left : left + int(2 * reach)], _CELL_PX))
 
 
 def _sheet(rows: Sequence[Sequence[Image.Image]]) -> Pixels:

@@ -188,6 +188,7 @@ def _file(items: list[Item], export: Export) -> bytes:
             "original_name": item.sample.file_name,
             "fold": item.sample.fold,
             "augmented_from": export.numbers[item.sample.lineage.source_id] if item.sample.lineage else None,
+            "pasted_from": export.numbers.get((item.sample.lineage and item.sample.lineage.donor_id) or ""),
             "split": item.split,
         }
         for item in items

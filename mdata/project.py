@@ -216,22 +216,31 @@ class Project:
         *,
         preset: str | None = None,
         pipeline: str | Path | None = None,
-        copies: int = 1,
+        paste: Names = (),
+        copies: int | None = None,
         seed: int = 0,
         workers: int | None = None,
         **choice: Any,
     ) -> Augmented:
-        """Store `copies` copies of each labelled original, each under all the effects.
+        """Store `copies` copies of each labelled original (by default one), each under all the effects.
 
         `effects` is names, or names with a severity or a range of them: `{"dust": (0.3, 0.9), "mirror": None}`.
         `pipeline`, in their place, is a file that `albumentations.save` wrote.
+        `paste` names classes whose objects are blended into the chosen images, before any effects. `copies` then
+        counts for each object; by default a class gets about 300.
         """
         from mdata.augment.recipe import make_recipe
         from mdata.editing.copies import augment
 
-        recipe, chosen = make_recipe(effects, preset), self._choice(**choice)
         return augment(
-            self._repository, recipe, copies=copies, seed=seed, choice=chosen, workers=workers, pipeline=pipeline
+            self._repository,
+            make_recipe(effects, preset),
+            copies=copies,
+            seed=seed,
+            choice=self._choice(**choice),
+            workers=workers,
+            pipeline=pipeline,
+            paste=_listed(paste or ()),
         )
 
     def preview(
@@ -240,6 +249,7 @@ class Project:
         *,
         preset: str | None = None,
         pipeline: str | Path | None = None,
+        paste: Names = (),
         seed: int = 0,
         **choice: Any,
     ) -> Path:
@@ -247,8 +257,10 @@ class Project:
         from mdata.augment.recipe import make_recipe
         from mdata.editing.copies import preview
 
-        recipe = make_recipe(effects, preset)
-        return preview(self._repository, recipe, seed=seed, choice=self._choice(**choice), pipeline=pipeline)
+        recipe, chosen = make_recipe(effects, preset), self._choice(**choice)
+        return preview(
+            self._repository, recipe, seed=seed, choice=chosen, pipeline=pipeline, paste=_listed(paste or ())
+        )
 
     def clear_copies(self) -> Augmented:
         """Remove every augmented copy and its image. `restore` makes them again."""

@@ -43,13 +43,24 @@ def augment(
     pipeline: Annotated[
         Path | None, Option(metavar="FILE", help="A saved albumentations pipeline, instead of effects.")
     ] = None,
+    paste: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="Blend objects of this class into other training images. Repeatable."),
+    ] = None,
     severity: Annotated[
         list[str] | None,
         Option(
             help="From 0 to 1: 0.5 or 0.3:0.9 for all effects, dust=0.9 for one. Repeatable.", show_default="0.2:0.8"
         ),
     ] = None,
-    copies: Annotated[int, Option(min=1, help="Copies of each original, each with all the effects.")] = 1,
+    copies: Annotated[
+        int | None,
+        Option(
+            min=1,
+            help="Copies of each original, or of each pasted object. Each has all the effects.",
+            show_default="1; with --paste, about 300 in all",
+        ),
+    ] = None,
     tags: Tags = None,
     classes: Classes = None,
     view: View = None,
@@ -71,15 +82,22 @@ def augment(
     if pipeline and severity:
         raise typer.BadParameter("a --pipeline holds its own severities", param_hint="--severity")
     if clear:
-        if effects or preset or pipeline or preview or choice:
+        if effects or preset or pipeline or paste or preview or choice:
             raise typer.BadParameter("--clear removes all copies, and takes no other option")
         show(project.clear_copies(), as_json, summaries.cleared)
     elif preview:
-        sheet = project.preview(effects, preset=preset, pipeline=pipeline, seed=seed, **choice)
+        sheet = project.preview(effects, preset=preset, pipeline=pipeline, paste=paste or (), seed=seed, **choice)
         show({"preview": sheet}, as_json, lambda _: [f"Wrote {sheet}. Nothing was stored."])
     else:
         result = project.augment(
-            effects, preset=preset, pipeline=pipeline, copies=copies, seed=seed, workers=workers, **choice
+            effects,
+            preset=preset,
+            pipeline=pipeline,
+            paste=paste or (),
+            copies=copies,
+            seed=seed,
+            workers=workers,
+            **choice,
         )
         show(result, as_json, summaries.augmented)
 

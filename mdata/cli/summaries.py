@@ -165,6 +165,9 @@ def augmented(result: Augmented) -> Iterator[str]:
         if result.added
         else "These copies are all there already; another --seed gives new ones."
     )
+    if result.removed:
+        yield f"Pasted copies that were replaced, as their two photos no longer train together: {result.removed:,}."
+    yield from result.notes
     if result.hidden:
         yield f"Objects that are now too hidden or cut off to be targets, and became ignore regions: {result.hidden:,}."
     yield from totals(result)

@@ -67,6 +67,14 @@ class Dataset:
         """The original that `sample` is a copy of, or `sample` itself."""
         return self.by_id[sample.lineage.source_id] if sample.lineage else sample
 
+    def sources_of(self, sample: Sample) -> tuple[Sample, ...]:
+        """Every original that `sample` shows pixels of: `source_of`, and then the donor of a pasted object."""
+        return tuple(self.by_id[id_] for id_ in sample.lineage.source_ids) if sample.lineage else (sample,)
+
+    def originals_of(self, samples: Iterable[Sample]) -> list[Sample]:
+        """The `sources_of` them all, each once."""
+        return list(dict.fromkeys(source for sample in samples for source in self.sources_of(sample)))
+
     def updated(self, samples: Iterable[Sample]) -> "Dataset":
         """With `samples` in the place of those that have their ids, and the others of them at the end."""
         return self.changed({sample.id: sample for sample in samples})

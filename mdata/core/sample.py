@@ -34,8 +34,19 @@ class Lineage:
     """How an augmented copy was made: enough to make it again, pixel for pixel."""
 
     source_id: str
-    parameters: Mapping[str, Any]  # plain JSON values, written and read by mdata.augment alone
+    parameters: Mapping[str, Any]  # plain JSON values, written by mdata.augment alone
     is_edited: bool = False  # someone has changed the labels that were derived from the source's
+
+    @property
+    def donor_id(self) -> str | None:
+        """Of the original that an object was pasted from. The copy is related to it as much as to its source."""
+        paste = self.parameters.get("paste")
+        return str(paste["donor_id"]) if paste else None
+
+    @property
+    def source_ids(self) -> tuple[str, ...]:
+        """Its source, and then any donor."""
+        return (self.source_id, self.donor_id) if self.donor_id else (self.source_id,)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -78,6 +89,10 @@ class Sample:
     @property
     def is_original(self) -> bool:
         return self.lineage is None
+
+    @property
+    def is_pasted(self) -> bool:
+        return bool(self.lineage and self.lineage.donor_id)
 
     @property
     def is_labelled(self) -> bool:

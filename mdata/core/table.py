@@ -20,7 +20,7 @@ IMAGE_ROW = np.dtype(
     [
         ("id", _ID),
         ("source", _ID),  # of a copy
-        ("content", _ID),
+        ("content", _ID),  # a copy has none, so a pasted one has its donor's id here
         ("labels_digest", _ID),  # by class ids
         ("family", _ID),  # a hash of its name
         ("number", "<i4"),
@@ -82,10 +82,14 @@ class Table:
         return np.asarray(self["source"] == b"")
 
     @cached_property
+    def is_pasted(self) -> Flags:
+        return np.asarray(~self.is_original & (self["content"] != b""))
+
+    @cached_property
     def is_excluded(self) -> Flags:
-        """Itself, or through its original."""
+        """Itself, or through one of its originals."""
         tagged = self["is_excluded"]
-        return tagged | self.among("source", self.ids(tagged))
+        return tagged | self.copies_of(self.ids(tagged))
 
     @cached_property
     def is_usable(self) -> Flags:
@@ -113,6 +117,19 @@ class Table:
 
     def among(self, column: str, values: Iterable[str]) -> Flags:
         return _among(self[column], values)
+
+    def copies_of(self, ids: Collection[str]) -> Flags:
+        """The copies that show any pixel of these originals."""
+        return self.among("source", ids) | self._pasted_from(ids)
+
+    def made_of(self, ids: Collection[str]) -> Flags:
+        """These originals, and the copies that show pixels of no other."""
+        return self.among("id", ids) | (self.among("source", ids) & (~self.is_pasted | self._pasted_from(ids)))
+
+    def _pasted_from(self, ids: Collection[str]) -> Flags:
+        rows = self.is_pasted.copy()
+        rows[self.is_pasted] = _among(self["content"][self.is_pasted], ids)
+        return rows
 
     def with_classes(self, class_ids: Collection[int]) -> Flags:
         return self._having("objects", np.isin(self.objects["class_id"], list(class_ids)))
@@ -149,7 +166,7 @@ def _image_row(sample: Sample, classes: Mapping[str, int]) -> tuple[object, ...]
     return (
         sample.id,
         sample.lineage.source_id if sample.lineage else "",
-        sample.content,
+        (sample.lineage.donor_id or "") if sample.lineage else sample.content,
         sample.labels_digest(classes),
         family_key(sample.family) if sample.family else "",
         sample.number,

@@ -14,7 +14,7 @@ from mdata.history.format1 import FILE_ID_DIGITS, format1_file_id
 
 def contents(dataset: Dataset, ids: Iterable[str]) -> frozenset[str]:
     """Of these images, or of their originals."""
-    return frozenset(_content(dataset.source_of(dataset.by_id[id_])) for id_ in ids) - {""}
+    return frozenset(map(_content, dataset.originals_of(dataset.by_id[id_] for id_ in ids))) - {""}
 
 
 def would_leak(seen: Set[str], dataset: Dataset, split: Split) -> bool:

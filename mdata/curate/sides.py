@@ -18,6 +18,7 @@ _NOTES = {
     "unlabelled": "Unlabelled images left out, since a trainer would treat them as empty: {:,}.",
     "held out": "Images left out, as they belong to a test set or are too close to a held-out image: {:,}.",
     "copy": "Copies of held-out images left out, since copies belong only in train: {:,}.",
+    "pasted": "Pasted copies left out, since their two photos do not train together: {:,}.",
     "untagged": "Images that have no split, and so are in train: {:,}.",
 }
 
@@ -35,11 +36,10 @@ class Sides:
         left_out, leaking = _too_close(dataset, allow_leaks) if is_split else (set(), set())
         sides = {}
         for sample in dataset.samples:
-            source = dataset.source_of(sample)
-            side = source.split or ("train" if is_split and source.is_labelled else None)
-            is_idle_copy = sample is not source and (side in ("val", "test") or not source.is_usable)
+            source, *_ = sources = dataset.sources_of(sample)
+            is_idle_copy = sample is not source and not _may_train(sources, left_out)
             if not (sample.is_excluded or source.id in left_out or is_idle_copy):
-                sides[sample.id] = side
+                sides[sample.id] = source.split or ("train" if is_split and source.is_labelled else None)
         untagged = {sample.id for sample in dataset.labelled_originals if sides.get(sample.id) and not sample.split}
         return cls(sides, leaking, untagged)
 
@@ -54,8 +54,7 @@ class Sides:
 
     def check_leaks(self, samples: Iterable[Sample], dataset: Dataset, allow_leaks: bool) -> bool:
         """Whether to write these samples would leak, which only `allow_leaks` permits."""
-        originals = dict.fromkeys(map(dataset.source_of, samples))
-        leaking = [sample for sample in originals if sample.id in self.leaking]
+        leaking = [sample for sample in dataset.originals_of(samples) if sample.id in self.leaking]
         if leaking and not allow_leaks:
             raise MdataError(
                 f"The imported split leaks: {many(len(leaking), 'image')}, such as {leaking[0].name}, "
@@ -78,15 +77,17 @@ class Sides:
         """How many of the samples are not written, by the keys of `_NOTES`."""
         reasons = Counter[str]()
         for sample in samples:
-            source = dataset.source_of(sample)
+            sources = dataset.sources_of(sample)
             if sample.id in self.of and (sample.is_labelled or with_unlabelled):
                 continue
-            if sample.is_excluded or source.is_excluded:
+            if sample.is_excluded or any(source.is_excluded for source in sources):
                 reasons["excluded"] += 1
-            elif not source.is_labelled:
+            elif not all(source.is_labelled for source in sources):
                 reasons["unlabelled"] += 1
+            elif sample.is_pasted:
+                reasons["pasted"] += 1
             else:
-                reasons["held out" if sample is source else "copy"] += 1
+                reasons["held out" if sample.is_original else "copy"] += 1
         return reasons
 
     def notes(
@@ -102,6 +103,13 @@ def has_held_out(dataset: Dataset) -> bool:
     table = dataset.table
     is_held_out = table["split"] > SPLITS.index("train")
     return bool(dataset.locked_ids) or bool((table.is_original & table.is_usable & is_held_out).any())
+
+
+def _may_train(sources: Sequence[Sample], left_out: Set[str]) -> bool:
+    """Whether a copy of these belongs in train. One of two folds would leak to whoever goes by an export's folds."""
+    is_held_out = any(source.split in ("val", "test") or source.id in left_out for source in sources)
+    is_usable = all(source.is_usable for source in sources)
+    return is_usable and not is_held_out and len({source.fold for source in sources}) == 1
 
 
 def _too_close(dataset: Dataset, allow_leaks: bool) -> tuple[set[str], set[str]]:

@@ -97,7 +97,7 @@ def _split(
     barred = reserved if allow_leaks else reserved | near_duplicates(dataset, test_ids)
     kept = {sample.id for sample in train if sample.id not in barred}
     table = dataset.table
-    train_ids = tuple(table.ids(table.is_usable & (table.among("id", kept) | table.among("source", kept))))
+    train_ids = tuple(table.ids(table.is_usable & table.made_of(kept)))
     return Split(name, train_ids, test_ids, len(train) - len(kept), allow_leaks)
 
 

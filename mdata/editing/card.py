@@ -121,6 +121,7 @@ def _left_out_table(counts: Counter[str]) -> Table:
         "unlabelled": tr("unlabelled"),
         "held out": tr("too close to a held-out image"),
         "copy": tr("copies of images that are not in train"),
+        "pasted": tr("pasted copies whose two photos do not train together"),
     }
     return Table(
         [tr("reason"), tr("images")], [[text, counts[reason]] for reason, text in reasons.items() if counts[reason]]
@@ -137,6 +138,7 @@ def _augmentation_table(samples: Sequence[Sample]) -> Table:
     ]
     pipelines = (sample.lineage.parameters.get("pipeline") for sample in samples if sample.lineage)
     steps = Counter(step for pipeline in pipelines if pipeline for step in dict.fromkeys(pipeline["steps"]))
+    steps.update("paste" for sample in samples if sample.is_pasted)
     rows += [[step, count, None] for step, count in steps.items()]
     return Table([tr("effect"), tr("copies"), tr("severity, 0 to 1")], rows)
 

@@ -69,7 +69,11 @@ class Choice:
 
     def originals(self, dataset: Dataset) -> list[Sample]:
         """For work that is never done on a copy. One that is chosen stands for its original."""
-        return list(dict.fromkeys(map(dataset.source_of, self.among(dataset))))
+        # The class of a pasted object says nothing of the photo that received it.
+        chosen = (sample for sample in self.among(dataset) if not (self.classes and sample.is_pasted))
+        if not (originals := list(dict.fromkeys(map(dataset.source_of, chosen)))) and self:
+            raise MdataError(f"Only pasted copies fit {self}.")
+        return originals
 
 
 def as_choice(selection: str, dataset: Dataset) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mdata.augment.copies import Planner, check_disk, make_copies, plan_copy, plan_pipeline_copy
@@ -13,7 +13,10 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import save_image
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample
+from mdata.curate.sides import has_held_out
 from mdata.editing.choosing import Choice, without_missing
+from mdata.editing.classes import require_classes
+from mdata.editing.pasting import Pairing
 from mdata.history.repository import Repository
 
 MAX_COPIES = 1_000_000  # in one command, which holds them all in memory
@@ -25,33 +28,65 @@ class Augmented(Counts):
     added: int = 0
     removed: int = 0
     hidden: int = 0  # objects of the new copies that became ignore regions
+    notes: list[str] = field(default_factory=list)
 
 
 def augment(
     repository: Repository,
     recipe: Recipe,
     *,
-    copies: int,
+    copies: int | None,
     seed: int,
     choice: Choice,
     workers: int | None,
     pipeline: str | Path | None = None,
+    paste: Sequence[str] = (),
 ) -> Augmented:
-    if not recipe and not pipeline:
-        raise UsageError("Name an effect, such as --dust, a --preset or a --pipeline.")
-    plan = _planner(recipe, pipeline, seed, repository.work / "copies")
-    flags = f"--pipeline {pipeline}" if pipeline else " ".join(f"--{name}" for name in recipe)
-    with repository.change(f"augment {flags} --copies {copies}") as change:
+    if not recipe and not pipeline and not paste:
+        raise UsageError("Name an effect, such as --dust, a --preset, a --pipeline or a class to --paste.")
+    folder, reporter = repository.work / "copies", repository.reporter
+    plan, treatment = _planner(recipe, pipeline, seed, folder)
+    flags = [f"--pipeline {pipeline}"] if pipeline else [f"--{name}" for name in recipe]
+    flags += [f"--paste {label}" for label in paste]
+    flags += [f"--copies {copies or 1}"] if copies or not paste else []
+    if paste:
+        _join_families(repository, paste)
+    with repository.change(f"augment {' '.join(flags)}") as change:
         dataset = change.dataset
-        sources = _sources(dataset, choice, repository.reporter)
-        made = new_copies(dataset, sources, plan, copies, repository.work / "copies", repository.reporter, workers)
-        change.dataset = dataset.updated(made)
-    return Augmented(**totals(change.dataset), added=len(made), hidden=newly_hidden(made, dataset))
+        if paste:
+            pairing = _pairing(dataset, choice, plan, treatment, seed, reporter)
+            orders = [order for label in dict.fromkeys(paste) for order in pairing.orders(label, copies)]
+            _check_count(len(orders), reporter)
+            planned, outdated, notes = pairing.plan(orders, workers)
+        else:
+            sources = _sources(without_missing(dataset, reporter), choice)
+            _check_count(len(sources) * (copies or 1), reporter)
+            planned, outdated, notes = [plan(source, n) for source in sources for n in range(copies or 1)], [], []
+        made = _new_copies(dataset, planned, folder, reporter, workers)
+        change.dataset = dataset.without(outdated).updated(made)
+    hidden = newly_hidden(made, dataset)
+    return Augmented(**totals(change.dataset), added=len(made), removed=len(outdated), hidden=hidden, notes=notes)
 
 
-def _planner(recipe: Recipe, pipeline: str | Path | None, seed: int, folder: Path) -> Planner:
+def _join_families(repository: Repository, paste: Sequence[str]) -> None:
+    """New images must have their folds and sides before they can be paired."""
+    dataset = repository.read()
+    require_classes(paste, dataset.classes)
+    if dataset.folding or has_held_out(dataset):
+        from mdata.curate.joining import with_families  # slow to import
+
+        with_families(repository)
+
+
+def _pairing(dataset: Dataset, choice: Choice, plan: Planner, treatment: str, seed: int, reporter: Reporter) -> Pairing:
+    present = without_missing(dataset, reporter)
+    return Pairing(present, _sources(present, choice), plan, seed, f"{treatment} {choice}", reporter)
+
+
+def _planner(recipe: Recipe, pipeline: str | Path | None, seed: int, folder: Path) -> tuple[Planner, str]:
+    """With a text that tells its effects from any others."""
     if not pipeline:
-        return lambda source, index: plan_copy(source, recipe, seed, index, folder)
+        return lambda source, index: plan_copy(source, recipe, seed, index, folder), repr(sorted(recipe.items()))
     if recipe:
         raise UsageError("--pipeline takes no effects or --preset. Put them in it, from mdata.augment.transforms.")
     from mdata.augment.pipeline import check_boxes
@@ -65,21 +100,30 @@ def _planner(recipe: Recipe, pipeline: str | Path | None, seed: int, folder: Pat
         check_boxes(copy.lineage.parameters["pipeline"], source)
         return copy
 
-    return plan
+    return plan, text
 
 
 def preview(
-    repository: Repository, recipe: Recipe, *, seed: int, choice: Choice, pipeline: str | Path | None = None
+    repository: Repository,
+    recipe: Recipe,
+    *,
+    seed: int,
+    choice: Choice,
+    pipeline: str | Path | None = None,
+    paste: Sequence[str] = (),
 ) -> Path:
-    from mdata.augment.preview import contact_sheet, sheet_of_copies
+    from mdata.augment.preview import PASTES_SHOWN, contact_sheet, sheet_of_copies, sheet_of_pastes
 
-    dataset = repository.read()
-    chosen = _sources(dataset, choice, repository.reporter, or_unlabelled=True)
-    file = repository.work / "preview.jpg"
-    if pipeline:
-        save_image(file, sheet_of_copies(chosen, list(dataset.classes), _planner(recipe, pipeline, seed, Path())))
+    dataset, reporter = repository.read(), repository.reporter
+    plan, treatment = _planner(recipe, pipeline, seed, Path())
+    if paste:
+        pairing = _pairing(dataset, choice, plan, treatment, seed, reporter)
+        sheet = sheet_of_pastes(pairing.examples(paste, *PASTES_SHOWN), dataset)
     else:
-        save_image(file, contact_sheet(chosen, list(dataset.classes), recipe, seed))
+        chosen, classes = _sources(without_missing(dataset, reporter), choice, or_unlabelled=True), [*dataset.classes]
+        sheet = sheet_of_copies(chosen, classes, plan) if pipeline else contact_sheet(chosen, classes, recipe, seed)
+    file = repository.work / "preview.jpg"
+    save_image(file, sheet)
     return file
 
 
@@ -92,8 +136,8 @@ def clear_copies(repository: Repository) -> Augmented:
     return Augmented(**totals(change.dataset), removed=len(copies))
 
 
-def _sources(dataset: Dataset, choice: Choice, reporter: Reporter, *, or_unlabelled: bool = False) -> list[Sample]:
-    included = [sample for sample in choice.originals(without_missing(dataset, reporter)) if not sample.is_excluded]
+def _sources(dataset: Dataset, choice: Choice, *, or_unlabelled: bool = False) -> list[Sample]:
+    included = [sample for sample in choice.originals(dataset) if not sample.is_excluded]
     sources = [sample for sample in included if sample.is_labelled] or (included if or_unlabelled else [])
     if not sources:
         why = f"fits {choice}" if choice else "is there to copy. Run `mdata import` on labelled images"
@@ -101,20 +145,16 @@ def _sources(dataset: Dataset, choice: Choice, reporter: Reporter, *, or_unlabel
     return sources
 
 
-def new_copies(
-    dataset: Dataset,
-    sources: Sequence[Sample],
-    plan: Planner,
-    count: int,
-    folder: Path,
-    reporter: Reporter,
-    workers: int | None,
-) -> list[Sample]:
-    if (total := len(sources) * count) > MAX_COPIES:
+def _check_count(total: int, reporter: Reporter) -> None:
+    if total > MAX_COPIES:
         raise MdataError(f"That is {total:,} copies, and one command makes {MAX_COPIES:,}. Ask for fewer --copies.")
     if total > _MANY_COPIES:
         reporter.say(f"Planning {total:,} copies.")
-    planned = [plan(source, index) for source in sources for index in range(count)]
+
+
+def _new_copies(
+    dataset: Dataset, planned: Sequence[Sample], folder: Path, reporter: Reporter, workers: int | None
+) -> list[Sample]:
     # A stored copy whose image was deleted is made again as it was planned then.
     todo = [
         dataset.by_id.get(copy.id, copy)

@@ -1,6 +1,7 @@
 """Chooses what an export holds, and where it may go."""
 
 import os
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.files import WORK_FOLDER
 from mdata.core.ids import stable_id
-from mdata.core.sample import SPLITS, check_images
+from mdata.core.sample import SPLITS, Sample, check_images
 from mdata.curate.closeness import needs_families
 from mdata.curate.sides import Sides, has_held_out
 from mdata.editing.choosing import Choice, without_missing
@@ -63,6 +64,8 @@ def export(
         sides = Sides.find(dataset, allow_leaks=allow_leaks)
 
     chosen = choice.among(dataset)
+    strays = _stray_pastes(chosen, members.keys() if frozen else None)
+    sides = replace(sides, of={id_: side for id_, side in sides.of.items() if id_ not in strays})
     with_unlabelled = format_.keeps_unlabelled and fold is None and not frozen
     ids = [sample.id for sample in chosen if sample.id in sides.of and (sample.is_labelled or with_unlabelled)]
     if frozen and fold is not None and not members.keys() >= set(ids):
@@ -105,6 +108,17 @@ def export(
         unlabelled_left_out=0 if with_unlabelled else sum(not sample.is_labelled for sample in chosen),
         notes=[*plan.notes, *notes],
     )
+
+
+def _stray_pastes(chosen: Sequence[Sample], released: Container[str] | None) -> set[str]:
+    """The pasted copies that would bring in pixels of a photo that the choice, or the release, leaves out."""
+    ids, strays = {sample.id for sample in chosen}, set()
+    for sample in chosen:
+        if sample.lineage and sample.is_pasted:
+            is_donor_left_out = sample.lineage.source_id in ids and sample.lineage.donor_id not in ids
+            if is_donor_left_out or (released is not None and sample.id not in released):
+                strays.add(sample.id)
+    return strays
 
 
 def _present(repository: Repository, *, for_fold: bool) -> Dataset:

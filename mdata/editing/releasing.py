@@ -93,7 +93,7 @@ def with_verified_images(
 
 def _with_present_paths(dataset: Dataset, ids: Sequence[str], repository: Repository) -> Dataset:
     """An image that has moved since is where the project now has the same picture."""
-    originals = dict.fromkeys(dataset.source_of(dataset.by_id[id_]) for id_ in ids)
+    originals = dataset.originals_of(dataset.by_id[id_] for id_ in ids)
     if not (away := [sample for sample in originals if not is_intact(sample)]):
         return dataset
     present = repository.read()

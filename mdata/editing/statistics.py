@@ -33,7 +33,7 @@ def statistics(repository: Repository) -> Stats:
     dataset = repository.read()
     table, runs = dataset.table, list_runs(repository.root)
     splits = table["split"][table.source_rows()]
-    is_held_out_copy = ~table.is_original & (splits != SPLITS.index("train"))
+    is_held_out_copy = table.copies_of(table.ids(table["split"] > SPLITS.index("train")))
     splits[is_held_out_copy | table.is_excluded] = NONE
     return Stats(
         **vars(describe(dataset, np.ones(len(table), bool))),

@@ -46,9 +46,13 @@ def tag_images(repository: Repository, tag: str, choice: Choice, *, remove: bool
 def _without_followers(samples: list[Sample], tag: str) -> list[Sample]:
     """A copy has the tags of its original already."""
     ids = {sample.id for sample in samples}
-    return [
-        sample for sample in samples if not sample.lineage or sample.lineage.source_id not in ids or tag in sample.tags
-    ]
+    return [sample for sample in samples if ids.isdisjoint(_leaders(sample, tag)) or tag in sample.tags]
+
+
+def _leaders(sample: Sample, tag: str) -> tuple[str, ...]:
+    """The ids of the originals whose tag holds for this copy too. A donor's does where it keeps from training."""
+    ids = sample.lineage.source_ids if sample.lineage else ()
+    return ids if tag in (EXCLUDED, *SPLITS) else ids[:1]
 
 
 def _check_split_change(dataset: Dataset, changed: list[Sample]) -> None:
@@ -65,6 +69,6 @@ def _check_split_change(dataset: Dataset, changed: list[Sample]) -> None:
 def _check_originals(dataset: Dataset, chosen: list[Sample], tag: str) -> None:
     ids = {sample.id for sample in chosen}
     for sample in chosen:
-        source = dataset.source_of(sample)
-        if tag in source.tags and source.id not in ids:
-            raise MdataError(f"{sample.name} has the tag {tag!r} from its original. Choose {source.name} instead.")
+        for source in map(dataset.by_id.__getitem__, _leaders(sample, tag)):
+            if tag in source.tags and source.id not in ids:
+                raise MdataError(f"{sample.name} has the tag {tag!r} from its original. Choose {source.name} instead.")

@@ -78,7 +78,8 @@ def share_of(dataset: Dataset, split: Split, percent: int, seed: int) -> Split:
     if len(counts) >= _PARTS:
         is_kept = assign(counts, _PARTS, seed)[families] < _PARTS * percent / 100
         kept = {sample.id for sample, keep in zip(originals, is_kept, strict=True) if keep}
-        train_ids = tuple(id_ for id_ in split.train_ids if dataset.source_of(dataset.by_id[id_]).id in kept)
+        with_copies = set(dataset.table.ids(dataset.table.made_of(kept)))
+        train_ids = tuple(id_ for id_ in split.train_ids if id_ in with_copies)
         if has_targets(dataset, train_ids):
             return replace(split, train_ids=train_ids)
     raise MdataError(f"A curve needs labelled objects in {_PARTS} training families or more; {split.name} has fewer.")

@@ -43,9 +43,9 @@ def find_edits(stored: StoredDataset, recorded: Dataset, index: Index) -> Edits:
     }
     left_out = set(reader.unreadable)
     if left_out:
-        left_out.update(recorded.table.ids(recorded.table.among("source", reader.unreadable)))
-        copies = (sample for sample in reader.samples.values() if sample.lineage)
-        left_out.update(copy.id for copy in copies if copy.lineage and copy.lineage.source_id in reader.unreadable)
+        left_out.update(recorded.table.ids(recorded.table.copies_of(reader.unreadable)))
+        sources = {sample.id: sample.lineage.source_ids for sample in reader.samples.values() if sample.lineage}
+        left_out.update(id_ for id_, source_ids in sources.items() if reader.unreadable.keys() & source_ids)
         changes = {id_: sample for id_, sample in changes.items() if id_ not in left_out}
         changes |= {id_: None for id_ in left_out if id_ in recorded.by_id}
         index = index.with_stamps(index.stamps_of(list(left_out)), agree=False)  # so each command tries them again

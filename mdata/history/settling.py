@@ -41,7 +41,7 @@ class Settling:
         return [sample for sample in self.dataset.by_id.changes.values() if sample]
 
     def _copies_of(self, ids: list[str]) -> list[str]:
-        return self.before.table.ids(self.before.table.among("source", ids))
+        return self.before.table.ids(self.before.table.copies_of(ids))
 
     def _replace_changed_pictures(self) -> None:
         """An image is its content, so another picture is another image. Nothing that came from the old one is kept."""
@@ -72,7 +72,8 @@ class Settling:
         planned = [
             plan_again(copy, successor, self._copies_folder)
             for copy in copies
-            if (successor := successors[self.before.source_of(copy).id]).objects is not None
+            if not copy.is_pasted  # its place was chosen for the old pictures, so it goes with them
+            and (successor := successors[self.before.source_of(copy).id]).objects is not None
         ]
         dataset = dataset.updated(make_copies(list(filter(None, planned)), dataset, self._reporter))
         self.dataset = replace(dataset, ledger=dataset.ledger.changed(ledger))
@@ -127,6 +128,11 @@ class Settling:
         self.dataset = self.dataset.changed(
             {copy.id: followed[copy.id] for copy in copies if followed[copy.id] is not copy}
         )
+        if gone := [copy for copy in copies if copy.is_pasted and not followed[copy.id]]:
+            self.notes.append(
+                f"{_some(gone)} is removed: its pasted object or one of its two photos has changed. "
+                "`mdata augment --paste` makes new copies"
+            )
         was_edited = {copy.id for copy in copies if _is_edited(self.before.by_id.get(copy.id))}
         is_edited = {id_ for id_, copy in followed.items() if _is_edited(copy)}
         if edited := [copy for copy in copies if copy.id in is_edited - was_edited]:
@@ -140,18 +146,24 @@ class Settling:
     def _following_source(self, copy: Sample) -> Sample | None:
         lineage = copy.lineage
         assert lineage is not None
-        source = self.dataset.by_id.get(lineage.source_id)
-        if source is None or source.lineage or source.objects is None:
+        present = map(self.dataset.by_id.get, lineage.source_ids)
+        sources = [source for source in present if source and source.is_original and source.objects is not None]
+        if len(sources) < len(lineage.source_ids):
             return None
-        if not (self._trust_copies and copy.id in self.dataset.by_id.changes):
-            if self._has_other_labels(source):
+        is_trusted = self._trust_copies and copy.id in self.dataset.by_id.changes
+        is_relabelled = (copy.is_pasted or not is_trusted) and any(map(self._has_other_labels, sources))
+        if copy.is_pasted and (is_relabelled or not is_trusted) and not _still_fits(copy, *sources):
+            return None
+        if not is_trusted:
+            if is_relabelled:
                 from mdata.augment.copies import relabel  # rarely needed, and slow to import
 
-                copy = relabel(copy, source)
+                copy = relabel(copy, *sources)
             elif self._has_other_labels(copy):
                 copy = replace(copy, lineage=replace(lineage, is_edited=True))
-        if (copy.fold, copy.family) != (source.fold, source.family):
-            copy = replace(copy, fold=source.fold, family=source.family)
+        fold = sources[0].fold if sources[0].fold == sources[-1].fold else None
+        if (copy.fold, copy.family) != (fold, sources[0].family):
+            copy = replace(copy, fold=fold, family=sources[0].family)
         return copy
 
     def _has_other_labels(self, sample: Sample) -> bool:
@@ -224,6 +236,13 @@ def drop_outdated_copies(dataset: Dataset) -> None:
             photo = source.path.stat()
             if max(photo.st_mtime_ns, photo.st_ctime_ns) > copy.path.stat().st_mtime_ns:
                 copy.path.unlink()
+
+
+def _still_fits(copy: Sample, source: Sample, donor: Sample) -> bool:
+    from mdata.augment.pasting import Paste  # slow to import
+
+    assert copy.lineage is not None
+    return Paste.from_json(copy.lineage.parameters["paste"]).fits(source, donor)
 
 
 def _is_edited(copy: Sample | None) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 
 import msgspec
 from bson import ObjectId
@@ -47,7 +47,17 @@ class _Geometry(TypedDict):
     flip: bool
 
 
+class _Paste(TypedDict):
+    donor_id: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{24}$")]
+    shape_key: str
+    region: tuple[int, int, int, int]
+    place: tuple[int, int, int, int]
+    mirror: bool
+    order: str
+
+
 class _Parameters(TypedDict):
+    paste: NotRequired[_Paste]
     seed: int
     severities: dict[str, float]
     geometry: _Geometry

@@ -14,6 +14,7 @@ from making import scene, write_image, write_labelme, write_mirrored, write_scen
 from mdata.curate.joining import with_families
 from mdata.curate.seen import contents, would_leak
 from mdata.curate.splits import search_split, settle_leaks
+from mdata.experiments.curve import share_of
 from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import choose_splits
 
@@ -29,13 +30,18 @@ def scene_of(name):
     return int(re.match(r"\d+", name)[0])
 
 
+def copy_key(name):
+    return "".join(re.findall(r"_aug[0-9a-f]{8}", name))
+
+
 class Story:
-    """A file's name begins with the number of the scene that it shows."""
+    """A file's name begins with the number of the scene that it shows. A pasted copy shows a second one too."""
 
     def __init__(self, folder, rng):
         self.folder, self.rng, self.numbers = folder, rng, count()
         self.project = mdata.Project(folder / "project")
         self.models = []  # what each has seen: contents, and scenes
+        self.pasted_scenes = {}  # by `copy_key`
         for side, amount, first in (("train", 8, 0), ("val", 2, 8), ("test", 2, 10)):
             write_scenes(folder / "first" / side, amount, first)
         self.project.import_("labelme", folder / "first")
@@ -66,6 +72,16 @@ class Story:
 
     def augment(self):
         self.project.augment(["mirror"], seed=next(self.numbers))
+
+    def paste(self):
+        self.project.augment(paste="marker", copies=1, seed=int(self.rng.integers(2)))
+        dataset = self.project.dataset()
+        for copy in (sample for sample in dataset.samples if sample.is_pasted):
+            self.pasted_scenes[copy_key(copy.name)] = scene_of(dataset.by_id[copy.lineage.donor_id].file_name)
+
+    def scenes_in(self, names):
+        pasted = {self.pasted_scenes.get(copy_key(name)) for name in names} - {None}
+        return set(map(scene_of, names)) | pasted
 
     def exclude(self):
         self.project.exclude(self.some_originals())
@@ -103,13 +119,15 @@ class Story:
                 for split in splits:
                     self.check_split(dataset, split)
                     self.check_split(dataset, search_split(dataset, split, 0))
+                    self.check_split(dataset, share_of(dataset, split, 50, 0))
 
     def check_split(self, dataset, split):
         train, test = ([dataset.by_id[id_] for id_ in ids] for ids in (split.train_ids, split.test_ids))
-        trained, scored = ({scene_of(sample.file_name) for sample in samples} for samples in (train, test))
+        trained, scored = (self.scenes_in([sample.file_name for sample in samples]) for samples in (train, test))
+        assert trained == {scene_of(sample.file_name) for sample in train if sample.is_original}
         assert trained.isdisjoint(scored | self.locked_scenes(dataset))
         assert all(sample.is_original for sample in test)
-        assert not any(sample.is_excluded or dataset.source_of(sample).is_excluded for sample in train + test)
+        assert not any(sample.is_excluded for sample in train + test + dataset.originals_of(train))
         known = {sample.content for sample in dataset.samples}
         for seen, seen_scenes in self.models:  # as `--weights` and `--tuned` ask
             if seen <= known and not seen_scenes.isdisjoint(scored):
@@ -129,7 +147,7 @@ class Story:
                 out = self.project.export(format_name, self.new_folder(), **options).folder
                 files = [list(out.glob(EXPORTED_SIDES[format_name].format(side))) for side in ("train", "val", "test")]
                 files[0] += out.glob("[!.]*.json")
-                train, val, test = ({scene_of(file.name) for file in side} for side in files)
+                train, val, test = (self.scenes_in([file.name for file in side]) for side in files)
                 assert all(one.isdisjoint(other) for one, other in combinations((train, val, test), 2))
                 assert (train | val).isdisjoint(self.locked_scenes(self.project.dataset()))
                 assert not any("_aug" in file.name for file in files[1] + files[2])
@@ -139,7 +157,7 @@ class Story:
 
 COMMANDS = [
     *("import_mirrors", "import_saved_again", "import_mirrors", "import_saved_again", "augment", "exclude", "include"),
-    *("tag", "kfold", "split", "split_anew", "keep_split", "settle_leaks", "restore"),
+    *("tag", "kfold", "split", "split_anew", "keep_split", "settle_leaks", "restore", "paste"),
 ]
 
 
@@ -147,6 +165,7 @@ COMMANDS = [
 def test_no_scene_is_on_two_sides_after_any_order_of_commands(database, tmp_path, seed):
     rng = np.random.default_rng(seed)
     story, exports = Story(tmp_path, rng), 0
+    story.paste()
     for command in rng.permutation(COMMANDS)[:STEPS]:
         print(command)
         with suppress(mdata.MdataError):
@@ -154,4 +173,4 @@ def test_no_scene_is_on_two_sides_after_any_order_of_commands(database, tmp_path
         if rng.random() < 0.6:  # a check finds families too, so some steps must go without one
             story.check_training()
             exports += len(list(story.check_exports()))
-    assert exports and story.models
+    assert exports and story.models and story.pasted_scenes
