@@ -367,6 +367,7 @@ class Project:
         return evaluate(self._repository, run, on=choice if choice or on is not None else None, **options)
 
     @collector_paused()
+    @on_chosen_device
     def compare(self, *runs: str, under: Sequence[str] = ()) -> Compared:
         """Each later run against the first, on the same images."""
         from mdata.experiments.comparing import compare
@@ -382,6 +383,7 @@ class Project:
         return open_app(self._repository, run, port=port)
 
     @collector_paused()
+    @on_chosen_device
     def suspects(self, run: str | None = None, *, embed: bool | None = None) -> Suspects:
         """The labels that look like another class, or that a run disagrees with: the worst first, less those decided.
 

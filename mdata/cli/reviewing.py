@@ -66,6 +66,7 @@ def review(
             help="Compute embeddings for new images first.", show_default="unless there is a run and thousands are new"
         ),
     ] = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """List the labels that are probably wrong. They are easier to judge in `mdata app`."""
@@ -76,7 +77,7 @@ def review(
         decide = project.accept if accept else project.dismiss if dismiss else project.finish
         show(decide(ids), as_json, lambda decided: [f"{decided} `mdata restore` undoes it."])
     else:
-        show(project.suspects(run, embed=embed), as_json, _suspects)
+        show(project.suspects(run, embed=embed, device=device), as_json, _suspects)
 
 
 def select(

@@ -65,7 +65,8 @@ def evaluate(
 def compare(
     runs: Annotated[list[str], Argument(help="The first is the baseline for the others.")],
     under: Under = "",
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Say whether one run is really better than another. They need the same folds."""
-    show(open_project().compare(*runs, under=listed(under)), as_json, summaries.compared)
+    show(open_project().compare(*runs, under=listed(under), device=device), as_json, summaries.compared)

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from mdata.cli import run_summaries, summaries
-from mdata.cli.terminal import Json, Lang, TerminalReporter, show
+from mdata.cli.terminal import Device, Json, Lang, TerminalReporter, show
+from mdata.core.devices import using_device
 
 
 def demo(
@@ -17,6 +18,7 @@ def demo(
         Literal["rocks", "foreign-objects", "belt-defects", "backfill", "people"], Option(help="What the photos show.")
     ] = "rocks",
     minutes: Annotated[float, Option(help="Training time.")] = 1.0,
+    device: Device = None,
     lang: Lang = None,
     as_json: Json = False,
 ) -> None:
@@ -28,7 +30,8 @@ def demo(
         "These photos are synthetic, so the score says nothing about a real mine.\n"
         f'Next: cd "{folder}", then mdata app, or {JOBS[job].then}'
     )
-    evaluation = run_demo(folder, job, minutes, TerminalReporter(), lang)
+    with using_device(device):
+        evaluation = run_demo(folder, job, minutes, TerminalReporter(), lang)
     show(evaluation, as_json, lambda _: run_summaries.evaluated(evaluation, ending))
 
 

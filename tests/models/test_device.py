@@ -54,6 +54,10 @@ def test_a_device_that_is_asked_for_is_used_or_refused(imported):
     imported.kfold(2)
     with pytest.raises(mdata.MdataError, match="GPU cannot be used"):
         imported.train(steps=1, device="cuda")
+    with pytest.raises(mdata.MdataError, match="GPU cannot be used"):
+        imported.suspects(device="cuda")
+    with pytest.raises(mdata.MdataError, match="auto, cpu or cuda"):
+        imported.compare("a", "b", device="gpu")
     with pytest.raises(mdata.MdataError, match="auto, cpu or cuda"):
         imported.predict(".", device="gpu")
     assert chosen_device() == "auto" and not list(imported.root.rglob("run.json"))
