@@ -74,7 +74,14 @@ def read(folder: Folder, options: ReadOptions) -> Reading:
         return None
 
     intake.read_listings(folder.with_suffix(".xml"), read_file)
-    return intake.finish(name for name in classes if name != IGNORE_LABEL)
+    reading = intake.finish(name for name in classes if name != IGNORE_LABEL)
+    empty = sum(entry.sample.is_labelled and not entry.sample.objects for entry in reading.entries)
+    if empty and options.missing_labels is None:
+        reading.notes.append(
+            f"Images with no shape, which train as background: {empty:,}. "
+            "If the task is not finished, run `mdata restore` and import with --missing-labels unlabelled."
+        )
+    return reading
 
 
 def _declared_labels(root: Element) -> list[Element]:

@@ -1,7 +1,8 @@
 """The table of formats."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.images import IMAGE_SUFFIXES
 from mdata.core.limits import check_numbers
 from mdata.core.words import many
+
+_ONLY_ACCENTED = re.compile("[\u00a1-\u036f]+")  # up to the start of Greek
 
 
 class Format(NamedTuple):
@@ -64,7 +67,17 @@ def read(format_name: str, path: Path, options: ReadOptions) -> Reading:
             reading.problems[index] = replace(problem, message=problem.message.replace(THIS_IMPORT, command))
     if not any(entry.label_file for entry in reading.entries):
         _point_to_other_formats(reading, folder, path, format_name, options)
+    reading.notes.extend(_misread_names(reading))
     return reading
+
+
+def _misread_names(reading: Reading) -> Iterator[str]:
+    """A few GBK characters are valid UTF-8 too, where they read as accented letters with no plain one among them."""
+    names = {label for entry in reading.entries if entry.sample.objects for label in entry.sample.objects.labels}
+    for name in sorted(filter(_ONLY_ACCENTED.fullmatch, {*names, *reading.classes})):
+        with suppress(UnicodeDecodeError):
+            chinese = name.encode().decode("gb2312")
+            yield f"The class {name} may be {chinese}, saved as GBK. If so: mdata classes rename {name} {chinese}"
 
 
 def _check_options(format_name: str, options: ReadOptions) -> None:

@@ -53,7 +53,8 @@ def test_flags_and_shapes_without_an_area(tmp_path):
 
 @pytest.mark.parametrize("missing_labels", [None, "unlabelled"])
 def test_an_image_with_no_shape(tmp_path, missing_labels):
-    assert only(one_image(tmp_path, "", missing_labels=missing_labels)).is_labelled == (missing_labels is None)
+    reading = one_image(tmp_path, "", missing_labels=missing_labels)
+    assert only(reading).is_labelled == ("train as background: 1" in "".join(reading.notes)) == (missing_labels is None)
 
 
 @pytest.mark.parametrize(

@@ -241,6 +241,15 @@ def test_other_encodings_are_never_guessed(tmp_path):
     assert only(read("labelme", tmp_path, encoding=encoding)).objects.labels == ("锚杆",)
 
 
+def test_gbk_that_is_also_valid_utf8_is_pointed_out(tmp_path):
+    write_labelme(tmp_path / "a.json", [shape("煤"), shape("石", [(50, 50), (70, 50), (60, 70)])], encoding="gbk")
+    write_labelme(tmp_path / "b.json", [shape(name) for name in ("carbón", "бак", "煤块")])
+    assert [note.partition("If so: ")[2] for note in read("labelme", tmp_path).notes] == [
+        "mdata classes rename ú 煤",
+        "mdata classes rename ʯ 石",
+    ]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_bom_and_stray_spaces_change_nothing(tmp_path, encoding):
     write_labelme(tmp_path / "a.json", [shape(" angle\xa0 iron\u200b ")], encoding=encoding)
