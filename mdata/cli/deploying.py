@@ -105,7 +105,7 @@ def rocks(
 ) -> None:
     """Size the rocks, and write a blast report. Photos need no project and no labels."""
     options = {name: value for name, value in context.params.items() if name not in ("rock", "bins", "as_json")}
-    options |= {"rocks": rock or ["rock"], "far": far or "top", "bins_mm": _numbers(bins, "--bins")}
+    options |= {"rocks": rock or ["rock"], "far": far or (), "bins_mm": _numbers(bins, "--bins")}
     _end(open_project(store=photos is None).measure_rocks(**options), as_json, summaries.rock_sizes)
 
 

@@ -13,7 +13,7 @@ from mdata.core.sample import Sample
 from mdata.core.touching import touching
 from mdata.curate.comparison import SAME_PICTURE, Comparison
 from mdata.curate.disjoint_sets import DisjointSets
-from mdata.curate.finding import Finding
+from mdata.curate.finding import COPIES, Finding, all_have_own_labels
 from mdata.curate.likeness import Likeness, Pair
 from mdata.pages.language import sentences, tr
 
@@ -45,6 +45,8 @@ def check_copies(likeness: Likeness, priorities: Mapping[str, int]) -> list[Find
         sample_ids = list(dict.fromkeys(id_ for ids in id_groups for id_ in ids))
         counts = tr("Images: {images:,}. Groups: {groups:,}.", images=len(sample_ids), groups=len(groups))
         object_ids = {id_: object_ids[id_] for id_ in sample_ids if id_ in object_ids}
+        if kind in COPIES and all_have_own_labels(id_groups, object_ids):
+            cure = tr("Each of these copies has a label that the best copy lacks. Correct their labels first.")
         return Finding(kind, sentences([message, counts]), cure, sample_ids, id_groups, object_ids=object_ids)
 
     keep_the_best = tr("Keep the best copy of each group, and exclude the others.")

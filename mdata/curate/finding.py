@@ -16,6 +16,8 @@ FIXABLE = (
     "leaks",
 )
 
+COPIES = ("duplicates", "re-encoded copies")
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -35,8 +37,13 @@ class Finding:
     command: str = field(init=False, default="")  # that applies the cure, if there is one
 
     def __post_init__(self) -> None:
-        if self.kind in FIXABLE:
+        if self.kind in FIXABLE and not (self.kind in COPIES and all_have_own_labels(self.groups, self.object_ids)):
             object.__setattr__(self, "command", f"mdata audit --fix {option_name(self.kind)}")
+
+
+def all_have_own_labels(groups: list[list[str]], object_ids: dict[str, list[str]]) -> bool:
+    """Whether each copy has a label that the best of its group lacks, so that none can go without a loss."""
+    return all(id_ in object_ids for _, *others in groups for id_ in others)
 
 
 def option_name(kind: str) -> str:

@@ -64,7 +64,9 @@ def photos_to_size(
     if bare:
         _save_for_labelme(photos, classes, folder / "labelme", reporter)
     saved = folder / "labelme" if bare else None
-    return Pictures(photos, list(dict.fromkeys(names)), listing(origins), None, problems, saved)
+    return Pictures(
+        photos, list(dict.fromkeys(names)), listing(origins), None, problems, saved, is_predicted=bool(bare)
+    )
 
 
 def _photo_names(path: Path, reporter: Reporter) -> dict[Path, str]:

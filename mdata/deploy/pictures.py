@@ -25,6 +25,7 @@ class Pictures(NamedTuple):
     problems: list[Problem]
     saved_outlines: Path | None = None  # a labelme folder
     notes: Sequence[str] = ()
+    is_predicted: bool = False  # so that nobody has looked at the objects yet
 
 
 def pictures_to_measure(
@@ -39,7 +40,7 @@ def pictures_to_measure(
         pictures = sources.everything(predictor) if videos else (photo for photo, _ in sources.photos(predictor))
         card = predictor.network.card
         origin = tr("model-labelled, by {run}", run=run or default_run(repository.root).name)
-        return Pictures(pictures, card.classes, origin, None, sources.problems)
+        return Pictures(pictures, card.classes, origin, None, sources.problems, is_predicted=True)
     dataset = repository.read()
     if run is None:
         if not dataset.labelled_originals:
@@ -58,4 +59,4 @@ def pictures_to_measure(
         return Pictures(empty, list(dataset.classes), origin, dataset, [], notes=[note])
     pairs = zip(scorer.samples, scorer.confident, strict=True)
     pictures = (replace(sample, objects=objects) for sample, objects in pairs)
-    return Pictures(pictures, list(dataset.classes), origin, dataset, [])
+    return Pictures(pictures, list(dataset.classes), origin, dataset, [], is_predicted=True)

@@ -59,7 +59,7 @@ def measure_rocks(
     marker_area_mm2: float | None = None,
     marker_aspect: float | None = None,
     mm_per_pixel: float | None = None,
-    far: str | Sequence[str] = "top",
+    far: str | Sequence[str] = (),
     run: str | Path | None = None,
     sam: bool = False,
     fines: float | None = None,
@@ -80,7 +80,15 @@ def measure_rocks(
     if (sam and (run or photos is None)) or (sieve and fines is not None):
         raise UsageError("--sam goes with photos and no --run. Give --fines or --sieve, not both.")
     far_edge, far_of_photos = read_far(far)
-    scale = Scale(marker_diameter_mm, marker_area_mm2, mm_per_pixel, far_edge, marker_aspect, far_of_photos)
+    scale = Scale(
+        marker_diameter_mm,
+        marker_area_mm2,
+        mm_per_pixel,
+        far=far_edge or "top",
+        marker_aspect=marker_aspect,
+        far_of_photos=far_of_photos,
+        is_far_given=far_edge is not None,
+    )
     factor = USUAL_FACTOR if sieve else fines or 0
     method = Method(scale, tuple(rocks), marker, size, weighting, oversize_mm, tuple(sorted(bins_mm)), factor)
     language = choose_language(lang)
@@ -102,6 +110,7 @@ def measure_rocks(
     origin = pictures.origin
     if not run and not pictures.saved_outlines and any(map(is_by_sam, survey.photos)):
         origin = tr("{origin}; drafted by SAM 2.1, and model-labelled unless corrected", origin=origin)
+    marker_notes = wording.unchecked_markers(survey) if pictures.is_predicted else ()
     report = BlastReport(
         name=name or source.name,
         survey=survey,
@@ -113,7 +122,7 @@ def measure_rocks(
         ],
         by_photo=[figures_of(survey, photo.name, [number]) for number, photo in enumerate(survey.photos)],
         headline=list(wording.headline(total, survey.method, calibration)),
-        notes=[*pictures.notes, *wording.notes(survey, total, calibration)],
+        notes=[*pictures.notes, *wording.notes(survey, total, calibration), *marker_notes],
         unread=[(problem.file.name, problem.message) for problem in pictures.problems],
         facts={
             tr("date"): f"{datetime.now():%Y-%m-%d %H:%M}",

@@ -25,6 +25,7 @@ class Marker(NamedTuple):
     y_px: float
     length_px: float
     nearness: float
+    place: Floats  # x and y, as fractions of the width and the height
     pixels_per_mm: float
     fault: str | None  # why it is not used
 
@@ -52,7 +53,8 @@ def read_markers(markers: Objects, shapes: Shapes, rows: Sequence[int], scale: S
             fault = tr("one marker is round and another is not")
         elif not pixels_per_mm > 0:
             fault = tr("a marker has no size")
-        read.append(Marker(x, y, length, float(scale.nearness(shapes.places[[row]])[0]), pixels_per_mm, fault))
+        nearness = float(scale.nearness(shapes.places[[row]])[0])
+        read.append(Marker(x, y, length, nearness, shapes.places[row], pixels_per_mm, fault))
     return read
 
 
@@ -69,7 +71,7 @@ def photo_scale(markers: Sequence[Marker], rock_nearness: Floats, scale: Scale, 
     if needed == 1:
         return uniform_scale(marker_scales)
     fitted = perspective_scale(np.array([marker.nearness for marker in usable]), marker_scales, rock_nearness)
-    if fitted.refusal and scale.far == "top" and (far := _far_side(usable)):
+    if fitted.refusal and scale.far == "top" and (far := far_side(usable)):
         on_its_side = tr(
             "its markers are side by side, but differ in size. If the photo lies on its side, "
             'add --far "{photo}={far}". If not, one of them is not a marker',
@@ -80,10 +82,10 @@ def photo_scale(markers: Sequence[Marker], rock_nearness: Floats, scale: Scale, 
     return fitted
 
 
-def _far_side(markers: Sequence[Marker]) -> Far | None:
+def far_side(markers: Sequence[Marker], least_ratio: float = _SIDE_BY_SIDE) -> Far | None:
     """The edge that would be farthest in a photo on its side, where the markers suggest one."""
     smallest, *_, largest = sorted(markers, key=lambda marker: marker.pixels_per_mm)
-    are_side_by_side = abs(smallest.x_px - largest.x_px) > _SIDE_BY_SIDE * abs(smallest.y_px - largest.y_px)
+    are_side_by_side = abs(smallest.x_px - largest.x_px) > least_ratio * abs(smallest.y_px - largest.y_px)
     if not are_side_by_side or smallest.pixels_per_mm > (1 - AGREEMENT) * largest.pixels_per_mm:
         return None
     return "left" if smallest.x_px < largest.x_px else "right"

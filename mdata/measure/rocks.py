@@ -12,6 +12,7 @@ import numpy as np
 from mdata.core.errors import UsageError
 from mdata.core.objects import NO_OBJECTS, Flags, Floats, Indices, Objects, owners_of
 from mdata.core.sample import Sample
+from mdata.measure.evenness import contradiction
 from mdata.measure.fines import MOST_FACTOR, fines_below
 from mdata.measure.markers import Marker, photo_scale, read_markers
 from mdata.measure.scale import PhotoScale, Scale
@@ -156,7 +157,12 @@ class Survey:
             markers.append(
                 read_markers(self.marker_objects, marker_shapes, self.marker_rows_of[number].tolist(), scale)
             )
-            scales.append(photo_scale(markers[-1], nearness, scale, self.photos[number].name))
+            name, whole = self.photos[number].name, rows[~self.is_cut[rows] & (self._shapes.widths_px[rows] > 0)]
+            fitted = photo_scale(markers[-1], nearness, scale, name)
+            why = contradiction(
+                markers[-1], fitted, self._shapes.places[whole], self._shapes.widths_px[whole], scale, name
+            )
+            scales.append(PhotoScale.refused(why) if why else fitted)
             pixels_per_mm[rows] = scales[-1].pixels_per_mm(nearness)
         return markers, scales, pixels_per_mm
 

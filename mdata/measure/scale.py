@@ -31,6 +31,7 @@ class Scale:
     far: Far = "top"  # the edge of the photos that is farthest from the camera
     marker_aspect: float | None = None  # a flat marker's length over its width
     far_of_photos: tuple[tuple[str, Far], ...] = ()  # names of photos that have another far edge
+    is_far_given: bool = False  # by a user who has looked, so the rocks need not agree with the markers
 
     def __post_init__(self) -> None:
         sizes = self.marker_diameter_mm, self.marker_area_mm2, self.mm_per_pixel
@@ -51,7 +52,7 @@ class Scale:
                 raise UsageError(
                     f"--far names {name}, and {len(named)} photos have that name. Name one as the report does."
                 )
-            scales[named[0]] = replace(self, far=far)
+            scales[named[0]] = replace(self, far=far, is_far_given=True)
         return scales
 
     def in_words(self) -> str:
@@ -67,11 +68,11 @@ class Scale:
         return 1 - along if self.far in ("bottom", "right") else along
 
 
-def read_far(written: str | Sequence[str]) -> tuple[Far, tuple[tuple[str, Far], ...]]:
+def read_far(written: str | Sequence[str]) -> tuple[Far | None, tuple[tuple[str, Far], ...]]:
     """`left` is for all photos, and `31.JPG=left` for one. Returns `Scale.far` and `Scale.far_of_photos`."""
     parts = (entry.rpartition("=") for entry in ([written] if isinstance(written, str) else written))
     edges = {name: cast(Far, edge) for name, _, edge in parts}
-    return edges.pop("", "top"), tuple(edges.items())
+    return edges.pop("", None), tuple(edges.items())
 
 
 def _is_named(photo: Sample, name: str) -> bool:

@@ -127,6 +127,21 @@ def notes(survey: Survey, total: Figures, calibration: Calibration | None) -> It
         )
 
 
+def unchecked_markers(survey: Survey) -> Iterator[str]:
+    """For markers that a model found. The rocks expose only a false one whose size is far off."""
+    names = [
+        photo.name
+        for photo, markers, has_scale in zip(survey.photos, survey.markers, survey.has_scale, strict=True)
+        if has_scale and 0 < sum(not marker.fault for marker in markers) < 3
+    ]
+    if names:
+        yield tr(
+            "A model found the markers, and {count:,} of the photos have no third one to check them. "
+            "Look at the drawings: a false marker, such as a hard hat, makes the sizes of its photo wrong.",
+            count=len(names),
+        )
+
+
 def _some_of(names: Sequence[str]) -> str:
     first = ", ".join(names[:_NAMED])
     if len(names) <= _NAMED:

@@ -35,7 +35,10 @@ def difference(names: tuple[str, str], scorers: tuple[Scorer, Scorer], condition
     matches = [scorer.matches["box"] if kind == "box" else scorer.main for scorer in scorers]
     first_draws, second_draws = (resampled(side, scorers[0].samples) for side in matches)
     if first_draws is None or second_draws is None or not matches[0].counted.any():
-        raise MdataError(f"A comparison needs objects in at least {MIN_FAMILIES} families of scored images.")
+        raise MdataError(
+            f"A comparison needs objects in at least {MIN_FAMILIES} families of scored images. "
+            "Label more, or run `mdata kfold` and train both on all folds."
+        )
     first, second = (means(ap_table(side))[0].tolist() for side in matches)
     (low, high), ap50_interval = map(interval, (second_draws - first_draws).T)
     verdict = f"{names[1]} is better" if low > 0 else f"{names[0]} is better" if high < 0 else NO_EVIDENCE

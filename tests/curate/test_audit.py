@@ -105,7 +105,9 @@ def test_copies_are_told_apart_and_their_cure_loses_no_label_unsaid(project, tmp
         "overlapping views": [["3-left", "3"]],
         "overlaps that disagree": [["3-left", "3"]],
     }
-    exact, re_encoded = project.audit(["re-encoded copies", "duplicates"]).fixes
+    left = project.audit(["re-encoded copies", "duplicates"])
+    exact, re_encoded = left.fixes
+    assert [finding.command for finding in left if finding.command] == ["mdata audit --fix duplicates-that-disagree"]
     assert (exact.excluded, re_encoded.excluded) == (["0 - Copy.jpg"], ["1-compressed.jpg"])
     assert excluded(project) == ["0 - Copy.jpg", "1-compressed.jpg"]
     assert "2-other-class.jpg" in re_encoded.message

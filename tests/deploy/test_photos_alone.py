@@ -40,9 +40,11 @@ def test_a_muck_pile_is_outlined_and_can_be_corrected_and_measured_again(samples
     first = alone.measure_rocks(tmp_path / "photos", marker_diameter_mm=200)
     assert (first.markers, first.photos, first.fines) == (2, 1, 0.5)
     assert first.unoutlined_share < 0.2  # it is 0.23 without the rocks that others partly hide
+    assert "hard hat" in first.notes[-1]
     assert first.rocks > 40 and 100 < first.d50_mm < 200
     again = alone.measure_rocks(first.outlines, marker_diameter_mm=200)
     assert (again.outlines, again.fines, again.d50_mm) == (None, 0.5, pytest.approx(first.d50_mm, rel=1e-3))
+    assert "hard hat" not in "".join(again.notes)
     edit_json(first.outlines / "north/18.json", lambda file: file["shapes"].pop())
     project.import_("labelme", first.outlines)
     corrected = project.measure_rocks(marker_diameter_mm=200)

@@ -185,7 +185,8 @@ def test_a_photo_on_its_side_needs_to_be_told_so():
     assert '--far "turned.jpg=left"' in Survey([photo], BALLS).scales[0].refusal
     assert Survey([photo], Method(Scale(200, far="left"))).sizes_mm == pytest.approx(widths_mm, rel=0.005)
     far, far_of_photos = read_far(["Turned.JPG=left"])
-    method = Method(Scale(200, far=far, far_of_photos=far_of_photos))
+    assert far is None
+    method = Method(Scale(200, far_of_photos=far_of_photos))
     upright = slope(ball(1000, 200), ball(1020, 1300))[0]
     assert Survey([upright, photo], method).sizes_mm == pytest.approx(np.tile(widths_mm, 2), rel=0.005)
     with pytest.raises(MdataError, match="0 photos have that name"):
@@ -231,7 +232,27 @@ def test_no_false_second_marker_of_any_size_or_place_doubles_d80():
     true_mm = d80_mm(ball(900, 200))
     for y in range(100, 1500, 150):
         ratios += [d80_mm(ball(500, y, mm)) / true_mm for mm in (40, 80, 110, 140, 170, 230, 300)]
-    assert 1 < max(ratios) < 1.8
+    assert 1 < max(ratios) < 1.6
+
+
+def even_slope(*markers):
+    rng = np.random.default_rng(0)
+    rocks = [ball(*rng.uniform((250, 120), (1750, 1250)), mm, "rock") for mm in rng.lognormal(5, 0.5, 300)]
+    return sample("slope.jpg", [*markers, *rocks], SIZE)
+
+
+def test_the_rocks_expose_a_round_false_marker_unless_the_user_confirms_it():
+    assert Survey([even_slope(ball(1000, 1300), ball(900, 200))], BALLS).has_scale.all()
+    photo = even_slope(ball(1000, 1300), ball(900, 200, 120))
+    assert '--far "slope.jpg=top"' in Survey([photo], BALLS).scales[0].refusal
+    assert Survey([photo], Method(Scale(200, far_of_photos=(("slope.jpg", "top"),)))).has_scale.all()
+
+
+def test_the_rocks_expose_a_photo_on_its_side_whose_balls_lie_on_a_diagonal():
+    photo = even_slope(ball(600, 400), ball(1300, 1200))
+    turned = [shape._replace(outline=(shape.outline[0][:, ::-1],)) for shape in photo.objects]
+    refusal = Survey([sample("turned.jpg", turned, SIZE[::-1])], BALLS).scales[0].refusal
+    assert '--far "turned.jpg=left"' in refusal and "If it is upright" in refusal
 
 
 def test_a_third_marker_confirms_a_steep_perspective():
