@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
-from mdata.core.devices import on_chosen_device
+from mdata.core.devices import on_chosen_device, using_device
 from mdata.core.folding import Folding
 from mdata.core.limits import with_checked_numbers
 from mdata.core.progress import SILENT, Reporter
@@ -367,12 +367,12 @@ class Project:
         return evaluate(self._repository, run, on=choice if choice or on is not None else None, **options)
 
     @collector_paused()
-    @on_chosen_device
-    def compare(self, *runs: str, under: Sequence[str] = ()) -> Compared:
+    def compare(self, *runs: str, under: Sequence[str] = (), device: str | None = None) -> Compared:
         """Each later run against the first, on the same images."""
         from mdata.experiments.comparing import compare
 
-        return compare(self._repository, runs, under)
+        with using_device(device):
+            return compare(self._repository, runs, under)
 
     # Review
 
@@ -383,15 +383,15 @@ class Project:
         return open_app(self._repository, run, port=port)
 
     @collector_paused()
-    @on_chosen_device
-    def suspects(self, run: str | None = None, *, embed: bool | None = None) -> Suspects:
+    def suspects(self, run: str | None = None, *, embed: bool | None = None, device: str | None = None) -> Suspects:
         """The labels that look like another class, or that a run disagrees with: the worst first, less those decided.
 
         By default, images are embedded first unless there is a run and thousands are waiting. `embed` settles that.
         """
         from mdata.review.deciding import list_suspects
 
-        return list_suspects(self._repository, run, embed)
+        with using_device(device):
+            return list_suspects(self._repository, run, embed)
 
     def accept(self, ids: Sequence[str]) -> Decided:
         """Apply the fixes of suspects, and make labels of drafts. An image's id is all its drafts; "drafts" is all."""
