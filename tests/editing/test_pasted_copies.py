@@ -11,7 +11,8 @@ import mdata
 from making import edit_json, run_mdata, scene, shape, write_image, write_labelme, write_scenes
 from mdata.core.images import load_image
 from mdata.curate.seen import contents
-from mdata.curate.splits import fold_splits
+from mdata.curate.splits import final_split, fold_splits, search_split
+from mdata.experiments.curve import share_of
 
 
 def pastes(project):
@@ -96,6 +97,16 @@ def test_copies_of_parted_photos_never_leak_and_the_same_command_replaces_them(p
     again = pasted.augment(paste="marker", copies=1)
     assert again.added == again.removed == len(parted)
     assert all(copy.fold == source.fold == donor.fold for copy, source, donor in pastes(pasted))
+
+
+def test_a_search_and_a_curve_train_on_a_copy_only_with_both_its_sources(imported):
+    imported.augment(paste="marker", copies=5), imported.kfold(2)
+    dataset = imported.dataset()
+    whole = final_split(dataset)
+    for part in (search_split(dataset, whole, 0), share_of(dataset, whole, 50, 0)):
+        trains = [[sample.id in part.train_ids for sample in samples] for samples in pastes(imported)]
+        assert all(copy == (source and donor) for copy, source, donor in trains)
+        assert [False, True, False] in trains and [True, True, True] in trains
 
 
 def test_held_out_images_neither_give_nor_receive(imported):
