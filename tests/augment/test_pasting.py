@@ -61,6 +61,17 @@ def test_the_label_lies_on_the_pasted_pixels_at_the_size_that_the_frame_asks(pho
         assert bool(label.outline) == (kind == "outline")
 
 
+@pytest.mark.parametrize("kind", HOLES)
+def test_a_large_object_is_blended_in_strips_that_leave_no_mark(photo, kind):
+    cutout, source = cutout_on(photo, belt(120, 0), HOLES[kind]), photo("large", np.full((900, 1000, 3), 120))
+    paste = Paste(cutout.donor.id, shape_key(cutout.shape), cutout.region, (50, 40, 950, 860), mirror=True)
+    pixels = pasted(checked_pixels(source), paste, cutout.donor)[..., 0].astype(int)
+    rows, columns = np.nonzero(pixels < 75)
+    edges = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    assert edges == pytest.approx(paste.moved(cutout.shape).box_xyxy, abs=45)  # three pixels of the donor
+    assert np.abs(np.diff(pixels, axis=0)).max() < 20
+
+
 @pytest.mark.parametrize("donor_grain", [0.5, 3])
 def test_around_the_object_there_is_the_light_and_grain_of_the_new_photo(photo, donor_grain):
     cutout = cutout_on(photo, belt(80, donor_grain), HOLES["box"])
