@@ -41,7 +41,7 @@ class _Layers(NamedTuple):
         matrix = np.array([[across, 0, across / 2 - 0.5], [0, down, down * (rows.start + 0.5) - 0.5]])
         size, flags = (width, rows.stop - rows.start), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         enlarged = (cv2.warpAffine(layer, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE) for layer in self)
-        return _Layers(*map(np.atleast_3d, enlarged))
+        return _Layers(*(np.atleast_3d(layer).astype(np.float32, copy=False) for layer in enlarged))
 
 
 def pasted(pixels: Pixels, paste: Paste, donor: Sample) -> Pixels:

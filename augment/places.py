@@ -22,7 +22,9 @@ _REACH_CELLS = (3, 20)  # beyond the patch: the surface that it lies on, and the
 # most, as the blend corrects it.
 _MEAN_TOLERANCE = np.array([[0.55, 0.13, 0.13, 0.5], [0.9, 0.25, 0.25, 0.7]], np.float32)
 _SPREAD_TOLERANCE = np.array([[0.12, 0.04, 0.04, 0.3], [0.4, 0.1, 0.1, 0.5]], np.float32)
-# The same for how a place differs from the most of its photo. This tells a pale floor from a belt in bright light.
+# An object on a patch or a seam has busier surroundings than most of its photo. That must not make rollers fit.
+_MAX_SPREAD = 1.5  # times what is usual in the photo
+# The tolerance for how a place differs from the most of its photo. This tells a pale floor from a belt in bright light.
 _CONTRAST_TOLERANCE = np.array([0.45, 0.12, 0.12, 0.9], np.float32)
 _SHIFT_TOLERANCE = (0.45, 0.3)  # across and down, as shares of the frame. Perspective changes sizes down a photo
 _RIM_CELLS, _RIM_MISMATCH = 6, 0.6  # at the frame, part of the surroundings is unknown
@@ -53,7 +55,9 @@ class Surroundings:
             cells = look[window][outside[window]] if outside[window].any() else look.reshape(-1, 4)
             low, middle, high = np.quantile(cells, (0.25, 0.5, 0.75), axis=0)
             means.append(middle)
-            spreads.append((high - low) / 1.35)  # a standard deviation that a rail or a patch nearby does not raise
+            spread = (high - low) / 1.35  # a standard deviation that a rail nearby does not raise
+            _, elsewhere = _in_windows(look, outside[window].shape[::-1], anchor=-1)
+            spreads.append(np.minimum(spread, _MAX_SPREAD * _usual(elsewhere)))
         return cls(cutout, np.array(means, np.float32), np.array(spreads, np.float32), _usual(look))
 
 
@@ -112,14 +116,19 @@ def _usual(look: Look) -> NDArray[np.float32]:
     return np.asarray(np.median(look[::3, ::3].reshape(-1, 4), axis=0), np.float32)
 
 
+def _in_windows(look: Look, size: tuple[int, ...], anchor: int) -> tuple[Look, Look]:
+    """The mean and the standard deviation in each cell's window. `anchor` is the cell's place in it; -1 centres it."""
+    mean, square = (np.asarray(cv2.blur(v, size, anchor=(anchor, anchor)), np.float32) for v in (look, look * look))
+    return mean, np.sqrt((square - mean * mean).clip(0))
+
+
 def _mismatch(surroundings: Surroundings, look: Look, rows: int, columns: int) -> NDArray[np.float32]:
     """For each top left corner of a patch of that many cells. Ground may be plainer than the object's, not busier."""
     corners = np.s_[: len(look) - rows + 1, : look.shape[1] - columns + 1]
     total = np.zeros(look[corners].shape, np.float32)
     for number, reach in enumerate(_REACH_CELLS):
         window = (columns + 2 * reach, rows + 2 * reach)
-        mean, square = (cv2.blur(values, window, anchor=(reach, reach))[corners] for values in (look, look * look))
-        spread = np.sqrt((square - mean * mean).clip(0))
+        mean, spread = (values[corners] for values in _in_windows(look, window, anchor=reach))
         total += np.square((mean - surroundings.means[number]) / _MEAN_TOLERANCE[number])
         total += np.square((spread - surroundings.spreads[number]).clip(0) / _SPREAD_TOLERANCE[number])
         if number == 0:
