@@ -198,4 +198,4 @@ def _annotated(result: "RoundTrip") -> Iterator[str]:
 def _drafted(result: "Drafted") -> Iterator[str]:
     yield f"Drafted {many(result.objects, 'object')} in {many(result.images, 'image')}. They are model-labelled."
     yield from batch_progress(result.batches)
-    yield "Next: mdata app, and its view `review: drafts`; or mdata annotate"
+    yield "Next: mdata app, and its view `review: drafts`; or mdata annotate drafts"
