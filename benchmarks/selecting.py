@@ -19,8 +19,9 @@ from mdata.curate.embeddings import Vectors, open_embeddings
 from mdata.curate.selection import representative
 from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import choose_splits
-from mdata.experiments.starting import starting_weights
+from mdata.experiments.starting import starting_point
 from mdata.history.repository import Repository
+from mdata.models.catalog import BOX_MODEL
 from mdata.models.config import Budget
 from mdata.models.training.jobs import Job, trial_ap50
 from swaps import SEEDS, SETS, repository_of
@@ -40,7 +41,7 @@ def by_uniqueness(repository: Repository, ids: list[str], vectors: Vectors) -> n
 
 
 def ap50_after(repository: Repository, method: str, count: int, seed: int, steps: int) -> float:
-    train_options = TrainOptions(fold=seed % 3, seed=seed)
+    train_options = TrainOptions(BOX_MODEL, fold=seed % 3, seed=seed)
     dataset, snapshot, (split,) = choose_splits(repository, train_options)
     pool = [dataset.by_id[id_] for id_ in split.train_ids]
     with open_embeddings(repository) as embeddings:
@@ -53,8 +54,7 @@ def ap50_after(repository: Repository, method: str, count: int, seed: int, steps
     else:
         rows = by_uniqueness(repository, list(split.train_ids), vectors)
     split = replace(split, train_ids=tuple(pool[row].id for row in rows[:count]))
-    config = train_options.config(dataset, split, "yolov3-focal")
-    weights, _ = starting_weights(None, repository.root, dataset, split, config, SILENT)
+    config, weights, _ = starting_point(train_options, repository.root, dataset, split, SILENT)
     return trial_ap50(Job(snapshot, split, config, Budget(steps), weights, repository.work), SILENT)
 
 

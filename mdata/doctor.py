@@ -8,7 +8,7 @@ from mdata.core.errors import MdataError
 from mdata.core.progress import Reporter
 from mdata.history.project_file import ProjectFile, find_root
 from mdata.history.repository import Repository
-from mdata.models.config import ModelConfig
+from mdata.models.catalog import CONVNEXT, SLIM_RESNET
 from mdata.models.device import best_device, unused_card
 from mdata.models.weights import DINOV2, MIRROR_CURE, Pretrained
 from mdata.store import mongod
@@ -29,7 +29,8 @@ def diagnose(folder: Path, reporter: Reporter) -> list[Check]:
     root = find_root(folder)
     project = [_project(root, reporter)] if root and database.ok else []
     weights = [
-        _weights("weights", Pretrained.backbone(ModelConfig.backbone), "`mdata train`"),
+        _weights("weights", Pretrained.backbone(SLIM_RESNET["backbone"]), "`mdata train` on outlines"),
+        _weights("box weights", Pretrained.backbone(CONVNEXT["backbone"]), "`mdata train` on boxes"),
         _weights("embeddings", DINOV2, "`mdata select` or `mdata review`"),
     ]
     return [database, _plain_fiftyone(), _device(), *weights, *project]

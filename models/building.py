@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from mdata.core.errors import MdataError
-from mdata.models.catalog import MODELS
+from mdata.models.catalog import CONVNEXT, MODELS, SLIM_RESNET, Settings
 from mdata.models.config import ModelConfig
 from mdata.models.device import best_device
 from mdata.models.networks.backbone import Backbone, State
@@ -56,6 +56,14 @@ def load_model(file: Path) -> Detector:
     if "config" not in (notes := _notes(file)):
         raise MdataError(f"{file} is not an mdata model.")
     return build(msgspec.json.decode(notes["config"], type=ModelConfig), file).eval()
+
+
+def backbone_in(file: Path) -> Settings:
+    """The settings that a small model needs to start from this file."""
+    if file.suffix == ".safetensors" and "config" in (notes := _notes(file)):
+        config = msgspec.json.decode(notes["config"], type=ModelConfig)
+        return {"backbone": config.backbone, "depths": config.depths}
+    return CONVNEXT if "stem.0.weight" in _read(file) else SLIM_RESNET
 
 
 def seen_by(file: Path) -> set[str]:

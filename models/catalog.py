@@ -10,9 +10,16 @@ from mdata.models.networks.detector import Detector
 from mdata.models.networks.mask_rcnn import MaskRcnn
 from mdata.models.networks.retinanet import RetinaNet
 from mdata.models.networks.yolo import Yolo
-from mdata.models.sizing import SMALL_SIDE_PX, fitted_sizes
+from mdata.models.sizing import SMALL_SIDE_PX, fitted_sizes, has_no_direction
 
 Settings = Mapping[str, Any]
+
+BOX_MODEL, OUTLINE_MODEL = "retinanet", "mask-rcnn"  # the defaults
+
+CONVNEXT: Settings = {"backbone": "convnext_atto", "depths": None, "backbone_rate": 0.2}
+SLIM_RESNET: Settings = {"backbone": "resnet18", "depths": (2, 2, 1, 1), "backbone_rate": 0.4}
+
+_SMALL_BOXES = {**CONVNEXT, "mosaic": 0.5, "scale_jitter": 0.4, "colour_jitter": 1.0}
 
 
 class Paper(NamedTuple):
@@ -26,10 +33,10 @@ class Model(NamedTuple):
     network: type[Detector]
     idea: Settings  # in both sizes
     paper: Paper
+    small: Settings = _SMALL_BOXES
     searches: bool = False  # a particle swarm finds its settings before it trains
 
 
-_SMALL = {"depths": (2, 2, 1, 1)}  # the fifth paper's idea, which pays for all: late blocks cost more than they add
 _CROSS_ENTROPY = {"focal_alpha": 1.0, "focal_gamma": 0.0}
 _SGD = {"optimizer": "sgd", "learning_rate": 0.01, "weight_decay": 1e-4, "warm_up_steps": 500}
 _DARKNET = _SGD | {"backbone": "darknet53", "batch_size": 64, "batch_parts": 8, "drops": (0.8, 0.9)}
@@ -45,7 +52,7 @@ MODELS = {
     "yolov3-dense": Model(Yolo, _CROSS_ENTROPY | {"dense_links": True}, Paper(_DENSE_YOLO, 416, steps=60_000)),
     "yolov3-pso": Model(Yolo, _CROSS_ENTROPY, Paper(_SEARCHED_YOLO, 416, steps=101_000), searches=True),
     "retinanet": Model(RetinaNet, {"focal_alpha": 0.25}, Paper(_RETINANET, 800, epochs=26)),
-    "mask-rcnn": Model(MaskRcnn, {"upside_down": True}, Paper(_OBDM, 800, epochs=108)),
+    "mask-rcnn": Model(MaskRcnn, {"upside_down": True}, Paper(_OBDM, 800, epochs=108), SLIM_RESNET),
 }
 
 
@@ -54,9 +61,9 @@ def choose_models(requested: str | None, samples: Sequence[Sample]) -> list[str]
     outlined = [bool(outline) for sample in samples if sample.objects for outline in sample.objects.targets.outlines]
     allowed = [name for name, model in MODELS.items() if any(outlined) or not model.network.draws_outlines]
     if requested is None:
-        return ["mask-rcnn" if 2 * sum(outlined) > len(outlined) else "yolov3-focal"]
+        return [OUTLINE_MODEL if 2 * sum(outlined) > len(outlined) else BOX_MODEL]
     if requested not in ("all", *allowed):
-        raise MdataError(f"{requested} learns outlines, and these labels are boxes. Use `--model yolov3-focal`.")
+        raise MdataError(f"{requested} learns outlines, and these labels are boxes. Use `--model {BOX_MODEL}`.")
     return allowed if requested == "all" else [requested]
 
 
@@ -65,7 +72,15 @@ def fit_config(
 ) -> ModelConfig:
     """The table's settings, the sizes that suit the training images, and over both the user's `settings`."""
     row = MODELS[model]
-    usual_side_px, sized = (row.paper.side_px, row.paper.settings) if size == "paper" else (SMALL_SIDE_PX, _SMALL)
+    usual_side_px = row.paper.side_px if size == "paper" else SMALL_SIDE_PX
+    sized = row.paper.settings if size == "paper" else _small_settings(row, training, settings)
     config = ModelConfig(model, size, tuple(classes), seed=seed, **fitted_sizes(training, usual_side_px))
-    config = config.changed({**row.idea, **sized, **({"depths": None} if "backbone" in settings else {}), **settings})
+    config = config.changed({**sized, **row.idea, **({"depths": None} if "backbone" in settings else {}), **settings})
     return config.changed({**fitted_sizes(training, usual_side_px, config.longest_side_px), **settings})
+
+
+def _small_settings(row: Model, training: Sequence[Sample], settings: Settings) -> Settings:
+    backbone: Settings = SLIM_RESNET if settings.get("depths") else {}  # which only a ResNet has
+    if "backbone" in settings:
+        backbone = CONVNEXT if str(settings["backbone"]).startswith("convnext") else SLIM_RESNET
+    return {**row.small, **backbone, "upside_down": has_no_direction(training)}

@@ -12,6 +12,9 @@ STRIDES = (8, 16, 32)
 ANCHORS_PER_LEVEL = 3
 
 Size = Literal["small", "paper"]
+BackboneName = Literal[
+    "convnext_atto", "convnext_pico", "resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "darknet53"
+]
 Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 20)]
 Blocks = Annotated[int, msgspec.Meta(ge=1, le=100)]
 Side = Annotated[int, msgspec.Meta(ge=64, le=8192, multiple_of=STRIDES[-1])]
@@ -29,7 +32,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """All that is needed to build a model again and to feed it. The defaults are those of the small size."""
+    """All that is needed to build a model again and to feed it. `catalog` has what each model changes."""
 
     model: str
     size: Size
@@ -43,18 +46,25 @@ class ModelConfig:
     effects: tuple[str, ...] = ()  # of mdata.augment, applied on the fly
     upside_down: bool = False  # whether training may turn images over and on their side
 
-    backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "darknet53"] = "resnet18"
+    balance: bool = True  # whether rare classes and small families are drawn more often
+    mosaic: Share = 0.0  # of the tiles: those that are made of four images
+    scale_jitter: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.2  # the log of the most that an image is scaled by
+    colour_jitter: Share = 0.0  # the strength of changes to contrast, saturation and tint
+
+    backbone: BackboneName = "resnet18"
     depths: tuple[Blocks, Blocks, Blocks, Blocks] | None = None  # blocks in each stage of a ResNet; None for the usual
     pretrained: bool = True
     dense_links: bool = False  # YOLO's
     cascade: bool = True  # Mask R-CNN's proposals
     focal_alpha: Share = 0.75
     focal_gamma: Annotated[float, msgspec.Meta(ge=0, le=10)] = 2.0
+    objectness_weight: Positive | None = None  # YOLO's; None follows gamma
 
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     batch_size: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 4
     batch_parts: Count = 1  # a batch passes through in this many parts, to save memory
     learning_rate: Positive = 1.2e-3
+    backbone_rate: Share = 0.4  # of the learning rate, for a pretrained backbone; SGD gives it all
     momentum: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.9  # for AdamW, its first beta
     weight_decay: Share = 0.05
     warm_up_steps: Count = 25

@@ -1,6 +1,8 @@
 """The device to train on and its fastest safe precision."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
@@ -11,6 +13,7 @@ import torch
 from mdata.core.devices import chosen_device, nvidia_card
 from mdata.core.errors import MdataError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
 _REINSTALL = "Run `pip uninstall torch torchvision`, then the command that https://pytorch.org/get-started gives for"
 
 
@@ -68,6 +71,14 @@ def _gpu_fault() -> str:
             f"{_REINSTALL} a build for the card: an old card needs an older CUDA."
         )
     return ""
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large blocks back to the system, and a step would spend a tenth of its time on getting them again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
 @contextmanager

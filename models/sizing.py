@@ -1,4 +1,4 @@
-"""The input size, the tiles and the anchors, chosen from the sizes of the objects to train on."""
+"""The input size, the tiles, the anchors and the turns, chosen from the objects to train on."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdata.core.objects import NO_OBJECTS, Floats
+from mdata.core.objects import NO_OBJECTS, Floats, Objects, owners_of
 from mdata.core.sample import Sample
 from mdata.models.config import ANCHORS_PER_LEVEL, STRIDES
 
@@ -14,6 +14,10 @@ SMALL_SIDE_PX = 320  # what two cores train quickly
 
 _MAX_SIDE_PX = 1920
 _SMALL_OBJECT_PX = 11  # a quarter of the objects may be smaller than this on the network's input
+_USUAL_OBJECT_PX = 28  # and half of them smaller than this, which is worth an input of up to:
+_QUICK_SIDE_PX = 640  # what two cores search at the rate of a video
+_LEAST_SPREAD_RATIO = 0.6  # of the objects' places, down and across
+_ROUND_LOG_ASPECT = 0.15
 
 
 def fitted_sizes(training: Sequence[Sample], usual_side_px: int, side_px: int | None = None) -> dict[str, Any]:
@@ -35,8 +39,28 @@ def fitted_sizes(training: Sequence[Sample], usual_side_px: int, side_px: int | 
 def input_side_px(samples: Sequence[Sample], usual_side_px: int = SMALL_SIDE_PX) -> int:
     """The longest side that images are shrunk to: as small as leaves most objects large enough to find."""
     _, sizes, longest = _object_sizes(samples)
-    small_share = np.quantile(np.sqrt(sizes.prod(axis=1)) / longest, 0.25) if len(sizes) else 1
-    return _whole_cells(min(max(_SMALL_OBJECT_PX / max(small_share, 1e-6), usual_side_px), _MAX_SIDE_PX))
+    shares = np.sqrt(sizes.prod(axis=1)) / longest if len(sizes) else np.ones(1)
+    small_share, usual_share = np.quantile(shares, (0.25, 0.5)).clip(min=1e-6)
+    for_small = min(_SMALL_OBJECT_PX / small_share, _MAX_SIDE_PX)
+    for_usual = min(_USUAL_OBJECT_PX / usual_share, _QUICK_SIDE_PX)
+    return _whole_cells(max(for_small, for_usual, usual_side_px))
+
+
+def has_no_direction(samples: Sequence[Sample]) -> bool:
+    """Whether turned images would look like real ones: no class is mostly tall or wide, and no band holds the objects.
+
+    Belt damage and rocks from above have no direction. People have, and so has traffic on a horizon.
+    """
+    targets = [(sample.objects or NO_OBJECTS).targets for sample in samples]
+    objects = Objects.joined(targets)
+    frames = np.array([(sample.width, sample.height) for sample in samples])[owners_of(targets)]
+    corners = objects.boxes_xyxy.reshape(-1, 2, 2)
+    spread = (corners.mean(axis=1) / frames).std(axis=0)
+    widths, heights = (corners[:, 1] - corners[:, 0]).clip(min=1).T
+    log_aspects, labels = np.log(widths / heights), np.array(objects.labels)
+    by_class = (log_aspects[labels == name] for name in set(objects.labels))
+    has_shape = any(abs(logs.mean()) > max(logs.std(), _ROUND_LOG_ASPECT) for logs in by_class)
+    return bool(spread.min() > _LEAST_SPREAD_RATIO * spread.max()) and not has_shape
 
 
 def _object_sizes(samples: Sequence[Sample]) -> tuple[Floats, Floats, Floats]:

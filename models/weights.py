@@ -13,6 +13,7 @@ WEIGHTS_VARIABLE = "MDATA_WEIGHTS"
 MIRROR_CURE = "Where huggingface.co is blocked, as in China, set HF_ENDPOINT to the address of a mirror."
 
 _HUB_FILE = "model.safetensors"
+_TAGS = {"convnext_atto": "d2_in1k", "convnext_pico": "d1_in1k", "darknet53": "c2ns_in1k"}  # timm's, of their training
 
 
 class Pretrained(NamedTuple):
@@ -22,7 +23,7 @@ class Pretrained(NamedTuple):
 
     @classmethod
     def backbone(cls, name: str) -> "Pretrained":
-        return cls.of_timm(f"{name}.{'c2ns_in1k' if name == 'darknet53' else 'a1_in1k'}")
+        return cls.of_timm(f"{name}.{_TAGS.get(name, 'a1_in1k')}")
 
     @classmethod
     def of_timm(cls, tagged: str) -> "Pretrained":

@@ -1,26 +1,60 @@
 """The weights that a model starts from. They must never have seen the images that it will be scored on."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.progress import Reporter
 from mdata.curate.seen import would_leak
-from mdata.models.building import seen_by
+from mdata.experiments.options import TrainOptions
+from mdata.models.building import backbone_in, seen_by
+from mdata.models.catalog import CONVNEXT, MODELS, SLIM_RESNET
 from mdata.models.config import ModelConfig
 from mdata.models.weights import COCO_RETINANET, Pretrained
 from mdata.runs import WEIGHTS, list_runs
 
 
-def starting_weights(
-    named: str | Path | None, root: Path, dataset: Dataset, split: Split, config: ModelConfig, reporter: Reporter
-) -> tuple[Path | None, set[str]]:
-    """The file, and the contents of the images that it has seen."""
-    if named is None:
+class Start(NamedTuple):
+    config: ModelConfig
+    weights: Path | None
+    seen: set[str]  # the contents of the images that the weights have seen
+
+
+def starting_point(options: TrainOptions, root: Path, dataset: Dataset, split: Split, reporter: Reporter) -> Start:
+    """A small model takes the backbone of the `--weights`, unless the settings name one."""
+    config, settings = options.config(dataset, split, str(options.model)), options.settings or {}
+    has_choice = options.size == "small" and settings.keys().isdisjoint(("backbone", "depths"))
+    if options.weights is not None:
+        file, seen = _named_weights(options.weights, root, dataset, split, config, reporter)
+        if has_choice:
+            config = replace(options, settings={**backbone_in(file), **settings}).config(dataset, split, config.model)
+        return Start(config, file, seen)
+    try:
+        weights = Pretrained.backbone(config.backbone).provide(reporter) if config.pretrained else None
+    except MdataError as error:
+        raise MdataError(f"{error} `--set pretrained=false` needs none, but learns slowly.") from error
+    return Start(config, weights, set())
+
+
+def with_backbone_at_hand(options: TrainOptions, reporter: Reporter) -> TrainOptions:
+    """Every small model can use the slim ResNet, so a site without a network needs only that one file."""
+    settings = options.settings or {}
+    chooses = options.weights or options.size == "paper" or settings.keys() & {"backbone", "depths", "pretrained"}
+    has_convnext = MODELS[str(options.model)].small["backbone"] == CONVNEXT["backbone"]
+    if has_convnext and not chooses and Pretrained.backbone(SLIM_RESNET["backbone"]).find():
         try:
-            return (Pretrained.backbone(config.backbone).provide(reporter) if config.pretrained else None), set()
+            Pretrained.backbone(CONVNEXT["backbone"]).provide(reporter)
         except MdataError as error:
-            raise MdataError(f"{error} `--set pretrained=false` needs none, but learns slowly.") from error
+            reporter.say(f"{options.model} uses ResNet-18, which scores lower than its usual backbone. {error}")
+            return replace(options, settings={"depths": SLIM_RESNET["depths"], **settings})
+    return options
+
+
+def _named_weights(
+    named: str | Path, root: Path, dataset: Dataset, split: Split, config: ModelConfig, reporter: Reporter
+) -> tuple[Path, set[str]]:
     if str(named) == "coco":
         if (config.model, config.size) != ("retinanet", "paper"):
             raise UsageError("The COCO weights are those of `--model retinanet --size paper`.")

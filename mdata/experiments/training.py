@@ -15,7 +15,7 @@ from mdata.experiments.curve import PERCENTS, Curve, check_scored, learning_curv
 from mdata.experiments.evaluating import evaluate
 from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import about, check_inputs, choose_splits
-from mdata.experiments.starting import starting_weights
+from mdata.experiments.starting import starting_point, with_backbone_at_hand
 from mdata.experiments.tuning import searched, with_tuned
 from mdata.history.releases import release_of
 from mdata.history.repository import Repository
@@ -29,8 +29,9 @@ from mdata.runs import Run, is_trained, list_runs, new_name
 from mdata.scoring.evaluation import Evaluation
 from mdata.scoring.scores import AveragePrecision
 
-# With no budget given, a small model gets this for its whole run, but no more than this for one split.
-_USUAL_MINUTES, _USUAL_MINUTES_EACH = 20, 5
+# With no budget given, a small model gets this for one split, and its whole run a time that grows with the set.
+_USUAL_MINUTES_EACH = 5
+_USUAL_MINUTES_RANGE, _IMAGES_A_MINUTE = (8, 20), 25
 _OVERHEAD_S = 1.5  # building and saving one model
 
 
@@ -98,6 +99,7 @@ def _runs(
     wanted = _for_curve(dataset, splits, options, models[0]) if options.curve else _for_models(splits, options, models)
     plans, minutes = [], 0.0
     for stem, run_options, run_splits in wanted:
+        run_options = with_backbone_at_hand(run_options, reporter)
         run = _new_or_unfinished(snapshot, dataset, run_splits, run_options, stem)
         plans.append((run, [_job(snapshot, dataset, run, split, run_options, seen, reporter) for split in run_splits]))
         minutes += run_options.minutes or 0
@@ -121,15 +123,15 @@ def _runs(
 def _for_models(splits: Sequence[Split], options: TrainOptions, models: Sequence[str]) -> Iterator[_Wanted]:
     for model in models:
         name = f"{options.name}-{model}" if options.name and len(models) > 1 else options.name
-        yield _Wanted(model, _with_budget(replace(options, model=model, name=name), len(splits), len(models)), splits)
+        yield _Wanted(model, _with_budget(replace(options, model=model, name=name), splits, len(models)), splits)
 
 
 def _for_curve(dataset: Dataset, splits: Sequence[Split], options: TrainOptions, model: str) -> Iterator[_Wanted]:
     """The run on all the training families is the last, so that later commands take that one."""
     check_scored(dataset, splits)
     if not options.has_budget and options.size == "small":
-        options = replace(options, minutes=min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * len(splits) * len(PERCENTS)))
-    options = _with_budget(replace(options, model=model), len(splits), len(PERCENTS))
+        options = replace(options, minutes=_usual_minutes(splits, len(PERCENTS)))
+    options = _with_budget(replace(options, model=model), splits, len(PERCENTS))
     for percent in PERCENTS[:-1]:
         name = options.name and f"{options.name}-{percent}pc"
         shares = [share_of(dataset, split, percent, options.seed) for split in splits]
@@ -137,13 +139,19 @@ def _for_curve(dataset: Dataset, splits: Sequence[Split], options: TrainOptions,
     yield _Wanted(model, options, splits)
 
 
-def _with_budget(options: TrainOptions, splits: int, models: int) -> TrainOptions:
+def _with_budget(options: TrainOptions, splits: Sequence[Split], models: int) -> TrainOptions:
     if options.has_budget:
         return replace(options, minutes=options.minutes and options.minutes / models)
     if options.size == "paper":
         paper = MODELS[str(options.model)].paper
         return replace(options, steps=paper.steps, epochs=paper.epochs)
-    return replace(options, minutes=min(_USUAL_MINUTES, _USUAL_MINUTES_EACH * splits))
+    return replace(options, minutes=_usual_minutes(splits))
+
+
+def _usual_minutes(splits: Sequence[Split], models_each: int = 1) -> int:
+    least, most = _USUAL_MINUTES_RANGE
+    images = sum(len(split.test_ids) for split in splits) if splits[1:] else len(splits[0].train_ids)
+    return min(max(images // _IMAGES_A_MINUTE, least), most, _USUAL_MINUTES_EACH * len(splits) * models_each)
 
 
 def _job(
@@ -155,8 +163,7 @@ def _job(
     seen: set[str],
     reporter: Reporter,
 ) -> Job:
-    config = options.config(dataset, split, run.model)
-    weights, seen_before = starting_weights(options.weights, snapshot.root, dataset, split, config, reporter)
+    config, weights, seen_before = starting_point(options, snapshot.root, dataset, split, reporter)
     steps = math.ceil(options.epochs * len(split.train_ids) / config.batch_size) if options.epochs else options.steps
     budget = Budget(steps, options.minutes and 60 * options.minutes / len(run.splits))
     all_seen = contents(dataset, split.train_ids) | seen | seen_before

@@ -15,7 +15,7 @@ from mdata.curate.seen import contents, would_leak
 from mdata.curate.splits import search_split
 from mdata.experiments.options import TrainOptions, flag
 from mdata.experiments.preparing import about, check_inputs, choose_splits
-from mdata.experiments.starting import starting_weights
+from mdata.experiments.starting import starting_point, with_backbone_at_hand
 from mdata.history.repository import Repository
 from mdata.models.catalog import choose_models
 from mdata.models.config import Budget, Size
@@ -82,17 +82,15 @@ def tune(repository: Repository, search_name: str, trials: int | None, options: 
     dataset, snapshot, (split, *_) = choose_splits(repository, options)
     check_inputs(dataset, [split], reporter)
     (model,) = choose_models(options.model, dataset.labelled_originals)
+    options = with_backbone_at_hand(replace(options, model=model), reporter)
     search = SEARCHES[search_name]
     trials = trials or search.trials[options.size]
     if options.size == "paper" and not options.has_budget:
         options = replace(options, steps=_PAPER_TRIAL_STEPS)
-    name = (
-        f"{search_name}-{stable_id(snapshot.id, split, replace(options, model=model, ray=None, lang=None).given())[:6]}"
-    )
+    name = f"{search_name}-{stable_id(snapshot.id, split, replace(options, ray=None, lang=None).given())[:6]}"
     folder = _studies_folder(snapshot.root) / name
     inner = search_split(dataset, split, options.seed)
-    config = options.config(dataset, inner, model)
-    weights, _ = starting_weights(None, snapshot.root, dataset, inner, config, reporter)
+    config, weights, _ = starting_point(options, snapshot.root, dataset, inner, reporter)
     job = Job(snapshot, inner, config, Budget(), weights, folder)
     with held_alone(folder, f"The study {name}"), open_workers(options.ray, reporter) as workers:
         study = Study(folder, search)

@@ -1,4 +1,4 @@
-"""The backbones: a ResNet of any depths, and Darknet-53."""
+"""The backbones: ConvNeXt, a ResNet of any depths, and Darknet-53."""
 
 import itertools
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mdata.models.config import ModelConfig
+from mdata.models.networks import convnext
 
 _IMAGENET_MEAN = (123.675, 116.28, 103.53)
 _IMAGENET_SPREAD = (58.395, 57.12, 57.375)
@@ -50,7 +51,7 @@ class Backbone(nn.Module):
 
     def __init__(self, config: ModelConfig, state: State | None = None) -> None:
         super().__init__()
-        parts = _darknet if config.backbone == "darknet53" else _resnet
+        parts = next(parts for name, parts in _ARCHITECTURES.items() if config.backbone.startswith(name))
         self.stem, entries, stages, self.channels = parts(config, state)
         self.entries = nn.ModuleList(entries)  # what halves the map before a stage, where its first block does not
         self.stages = nn.ModuleList(stages)
@@ -83,6 +84,19 @@ def _darknet(config: ModelConfig, state: State | None) -> _Parts:
     return darknet.stem, entries, stages, [entry.out_channels for entry in entries]
 
 
+def _convnext(config: ModelConfig, state: State | None) -> _Parts:
+    """Pretrained, its first stage is frozen, and its depthwise layers, whose gradients are slow on a CPU."""
+    network = timm.create_model(config.backbone)
+    if state is not None:
+        network.load_state_dict(state)
+    entries = [stage.downsample for stage in network.stages]
+    stages = [nn.Sequential(*map(convnext.Block, stage.blocks)) for stage in network.stages]
+    if config.pretrained:
+        depthwise = [block.conv_dw for stage in network.stages for block in stage.blocks]
+        nn.ModuleList([network.stem, stages[0], *depthwise]).requires_grad_(False)
+    return network.stem, entries, stages, [level["num_chs"] for level in network.feature_info]
+
+
 def _resnet(config: ModelConfig, state: State | None) -> _Parts:
     """Pretrained, its norms and first stage are frozen, as batches are too small to estimate norms from."""
     options: dict[str, Any] = {"layers": config.depths} if config.depths else {}
@@ -110,3 +124,6 @@ def _fold_norms(parent: nn.Module) -> None:
             setattr(parent, norm_name, nn.Identity())
     for _, child in children:
         _fold_norms(child)
+
+
+_ARCHITECTURES = {"convnext": _convnext, "darknet": _darknet, "resnet": _resnet}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import box_area
+from torchvision.ops import box_area, box_iou
 
 from mdata.models.config import ANCHORS_PER_LEVEL, STRIDES
 
@@ -76,21 +76,26 @@ def inside_regions(boxes: Tensor, regions: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def assign(anchors: Anchors, boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """The anchors that learn an object, and which: those nearest to it in place and in shape.
+def assign(anchors: Anchors, boxes: Tensor, predicted: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The anchors that learn an object, and which: those that are near it in place and shape, and predict it best.
 
-    Nearness is relative, so that an object smaller than a cell or thinner than any anchor still gets its share.
+    `predicted` is (anchors, 4), and `logits` (objects, anchors) of each object's class. Nearness is relative, so that
+    an object smaller than a cell or thinner than any anchor still gets its share.
     """
     centres, sizes = centres_and_sizes(boxes[:, None])
     away = ((anchors.centres - centres) / torch.maximum(sizes, anchors.strides)).square().sum(dim=2)
     misfit = (anchors.sizes.log() - sizes.clamp(min=1).log()).square().sum(dim=2)
-    cost = 4 * away + misfit + 100 * (away > 0.51)  # (objects, anchors); the last term keeps to the object
+    distance = 2 * away + misfit / 2 + 50 * (away > 0.51)  # (objects, anchors); the last term keeps to the object
+    cost = distance - 3 * (box_iou(boxes, predicted).nan_to_num() + 0.05).log() - functional.logsigmoid(logits)
     nearest = cost.topk(min(_POSITIVES, cost.shape[1]), dim=1, largest=False)
     rows = nearest.indices[nearest.values < nearest.values[:, :1] + 3].unique()
     return rows, cost[:, rows].argmin(dim=0) if len(boxes) else rows
 
 
-def focal_loss(logits: Tensor, wanted: Tensor, alpha: float | Tensor, gamma: float) -> Tensor:
-    """`-alpha (1 - p)^gamma log p`, extended to targets between 0 and 1. Alpha 1 and gamma 0 give cross-entropy."""
+def quality_focal_loss(logits: Tensor, wanted: Tensor, alpha: float | Tensor, gamma: float) -> Tensor:
+    """The focal loss `-alpha (1 - p)^gamma log p` for targets between 0 and 1 (Li et al., 2020).
+
+    Alpha 1 and gamma 0 give cross-entropy.
+    """
     cross_entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     return alpha * (logits.sigmoid() - wanted).abs().clamp(min=1e-8).pow(gamma) * cross_entropy

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import generalized_box_iou_loss
 
-from mdata.models.networks.boxes import Anchors, assign, focal_loss, inside_regions, paired_iou
+from mdata.models.networks.boxes import Anchors, assign, inside_regions, paired_iou, quality_focal_loss
 from mdata.models.networks.detector import Target
 
 OBJECTNESS_BIAS = -4.0  # nearly every anchor is background, and starting there keeps the first steps calm
@@ -35,7 +35,8 @@ def dense_loss(
     alphas = torch.full_like(logits, alpha if background_alpha is None else background_alpha)
     picks = []
     for image, target in enumerate(targets):
-        rows, objects = assign(anchors, target.boxes)
+        columns = target.classes.clamp(max=logits.shape[2] - 1)
+        rows, objects = assign(anchors, target.boxes, boxes[image], logits[image].detach().T[columns])
         picks.append((torch.full_like(rows, image), rows, target.boxes[objects], target.classes[objects]))
         if len(target.ignore_boxes):
             alphas[image, inside_regions(boxes[image].detach(), target.ignore_boxes)] = 0
@@ -46,4 +47,4 @@ def dense_loss(
     alphas[scored] = alpha
     share = max(len(rows), 4 * len(targets))
     box = generalized_box_iou_loss(boxes[images, rows], true_boxes, reduction="sum") / share
-    return DenseLoss(focal_loss(logits, wanted, alphas, gamma).sum() / share, box, (images, rows), classes)
+    return DenseLoss(quality_focal_loss(logits, wanted, alphas, gamma).sum() / share, box, (images, rows), classes)

@@ -54,7 +54,8 @@ class Yolo(Detector):
         dense = dense_loss(anchors, boxes, objectness, targets, self.config.focal_alpha, self.config.focal_gamma)
         wanted = functional.one_hot(dense.classes, len(self.config.classes)).float()
         classes = functional.binary_cross_entropy_with_logits(class_logits[dense.positives], wanted, reduction="sum")
-        weight = min(0.4 * 5 ** (self.config.focal_gamma / 2), 2)  # gamma shrinks the term; this keeps the balance
+        # Gamma shrinks the term, so by default the weight grows with it and keeps the balance with the boxes.
+        weight = self.config.objectness_weight or min(0.4 * 5 ** (self.config.focal_gamma / 2), 2)
         return {"objectness": weight * dense.score, "box": 2 * dense.box, "class": 0.5 * classes / max(len(wanted), 1)}
 
     def detect(self, pixels: Tensor, threshold: Tensor) -> Detections:

@@ -14,7 +14,7 @@ from mdata.core.files import write_atomically
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
 from mdata.models.config import Budget
-from mdata.models.device import best_device, enough_memory
+from mdata.models.device import best_device, enough_memory, keep_freed_memory
 from mdata.models.networks.detector import Detector, Target
 from mdata.models.training.batches import Batches
 from mdata.models.training.optimizers import make_optimizers
@@ -39,6 +39,7 @@ class Training:
 
     def steps(self) -> Iterator[float]:
         """Yields, after each step, the share of the run that is done."""
+        keep_freed_memory()
         numbers = itertools.count(self.schedule.done * self.config.batch_parts)
         # A GPU would wait for its batches. On a CPU, threads that made them would only get in the network's way.
         mapping: Any = map_threads if best_device().device.type == "cuda" else map

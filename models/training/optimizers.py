@@ -10,10 +10,10 @@ from torch.optim import SGD, AdamW, Optimizer
 from mdata.models.device import best_device
 from mdata.models.networks.detector import Detector
 
-# Muon takes the layers with this many outputs. Fewer are outputs of the network; more cost more than a step's passes.
-_MUON_OUTPUTS = range(32, 257)
+# Muon takes the matrices with such a shorter side. Smaller ones are outputs of the network, and larger ones would cost
+# more than a step's passes.
+_MUON_SIDES = range(32, 257)
 _MUON_RATE = 0.8  # the size of an update's elements, as a share of the learning rate
-_PRETRAINED_SHARE = 0.4  # of the rate, for a backbone that has less to learn
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
 
@@ -62,14 +62,20 @@ def _orthogonal(matrices: Tensor) -> Tensor:
     return matrices
 
 
+def _shorter_side(parameter: Tensor) -> int:
+    """Of the matrix (outputs, inputs)."""
+    return min(len(parameter), parameter.numel() // len(parameter))
+
+
 def make_optimizers(model: Detector) -> list[Optimizer]:
     """Each group's rate is set at every step, to its `share` of the schedule's."""
     config, by_kind = model.config, defaultdict(list)
     for name, parameter in (pair for pair in model.named_parameters() if pair[1].requires_grad):
         gentle = config.optimizer != "sgd" and config.pretrained and name.startswith("backbone.")
-        orthogonal = config.optimizer == "muon" and parameter.ndim > 1 and len(parameter) in _MUON_OUTPUTS
+        orthogonal = config.optimizer == "muon" and _shorter_side(parameter) in _MUON_SIDES
         decay = config.weight_decay * (parameter.ndim > 1)
-        by_kind[parameter.shape if orthogonal else None, _PRETRAINED_SHARE if gentle else 1, decay].append(parameter)
+        share = config.backbone_rate if gentle else 1
+        by_kind[parameter.shape if orthogonal else None, share, decay].append(parameter)
     plain: list[dict[str, Any]] = []
     matrices: list[dict[str, Any]] = []
     for (shape, share, decay), parameters in by_kind.items():

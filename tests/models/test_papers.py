@@ -12,7 +12,7 @@ from mdata.core.progress import SILENT
 from mdata.models.building import build
 from mdata.models.catalog import fit_config
 from mdata.models.networks.backbone import Backbone, normalised
-from mdata.models.networks.boxes import focal_loss
+from mdata.models.networks.boxes import quality_focal_loss
 from mdata.models.training import search
 from mdata.models.weights import WEIGHTS_VARIABLE, Pretrained
 
@@ -65,8 +65,8 @@ def test_the_cascade_corrects_the_coarse_boxes_and_a_plain_network_does_not():
 def test_focal_loss_is_the_first_papers_and_cross_entropy_at_gamma_0():
     logits, wanted = torch.tensor([2.0, -1.0]), torch.tensor([1.0, 0.0])
     right = torch.tensor([2.0, 1.0]).sigmoid()
-    assert torch.allclose(focal_loss(logits, wanted, 1, 0), -right.log())
-    assert torch.allclose(focal_loss(logits, wanted, 0.75, 2), -0.75 * (1 - right) ** 2 * right.log())
+    assert torch.allclose(quality_focal_loss(logits, wanted, 1, 0), -right.log())
+    assert torch.allclose(quality_focal_loss(logits, wanted, 0.75, 2), -0.75 * (1 - right) ** 2 * right.log())
     losses = {
         name: (config(name).focal_alpha, config(name).focal_gamma) for name in ("yolov3", "yolov3-focal", "retinanet")
     }
