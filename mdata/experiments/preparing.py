@@ -1,9 +1,11 @@
 """What a training and a search do first: choose the splits, check their images, and tell the time that it takes."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
+from mdata.core.objects import NO_OBJECTS
 from mdata.core.progress import Reporter
 from mdata.core.sample import EXCLUDED, check_images
 from mdata.curate import splits
@@ -14,6 +16,8 @@ from mdata.experiments.options import TrainOptions
 from mdata.history.repository import Repository
 from mdata.history.settling import remake_missing_copies
 from mdata.history.snapshot import Snapshot
+
+_FEW_IMAGES, _RARE_SHARE = 30, 0.05  # a class is rare below both
 
 
 def choose_splits(repository: Repository, options: TrainOptions) -> tuple[Dataset, Snapshot, list[Split]]:
@@ -43,8 +47,22 @@ def check_inputs(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) 
             raise MdataError(f"There is no labelled object to train on for {split.name}{why}.")
         if split.left_out:
             reporter.say(f"{split.name}: {related}.")
+    _note_rare_classes(dataset, chosen, reporter)
     used = {id_ for split in chosen for id_ in (*split.train_ids, *split.test_ids)}
     check_images([sample for sample in dataset.samples if sample.id in used])
+
+
+def _note_rare_classes(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) -> None:
+    trained = {id_ for split in chosen for id_ in split.train_ids}
+    samples = [sample for sample in dataset.samples if sample.id in trained]
+    images = Counter(name for sample in samples for name in set((sample.objects or NO_OBJECTS).targets.labels))
+    limit = min(_FEW_IMAGES, _RARE_SHARE * len(samples))
+    if rare := [f"{name} ({count})" for name, count in images.most_common() if count < limit]:
+        listed = ", ".join(rare[:5]) + (f" and {len(rare) - 5} more classes" if rare[5:] else "")
+        reporter.say(
+            f"Few of the {len(samples):,} training images show {listed}, so expect misses. `mdata select 20 --like "
+            "CLASS` finds more to label, and `mdata augment --paste CLASS` pastes the objects into other photos."
+        )
 
 
 def about(seconds: float) -> str:

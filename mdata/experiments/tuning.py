@@ -28,7 +28,7 @@ from mdata.pages.table import Cell, Table
 from mdata.runs import FORMAT
 
 _USUAL_MINUTES, _PAPER_TRIAL_STEPS = 10, 1000
-_SEARCH_SHARE: dict[Size, float] = {"small": 0.25, "paper": 100 / 101}  # of the steps of a model that searches first
+_SEARCH_SHARE: dict[Size, float] = {"small": 0.15, "paper": 100 / 101}  # of the steps of a model that searches first
 _TRIAL_OVERHEAD = 1.2  # building a trial's model and judging it, over training it
 _BEST = "best.json"
 _OPTIONS = {
@@ -147,7 +147,7 @@ def searched(job: Job, dataset: Dataset, workers: Workers, time_share: float) ->
     inner = replace(job, split=search_split(dataset, job.split, job.config.seed))
     best = study.run(inner, each, trials, workers)
     left = steps - trials * each
-    config = job.config.changed(settings_at(best, left))
+    config = job.config.changed(settings_at(best, each))
     return replace(job, config=config, budget=Budget(steps=left), search_steps=steps - left)
 
 

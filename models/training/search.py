@@ -22,7 +22,7 @@ _PARTICLES: dict[Size, int] = {"paper": 10, "small": 4}
 
 
 def schedule_space(config: ModelConfig) -> Space:
-    """Burn-in and drops are in thousandths of a trial, which in the paper has 1,000 steps."""
+    """Burn-in and drops are in thousandths of a trial, which in the paper has 1,000 steps, as the run has."""
     paper = config.size == "paper"
     factors = (0.25, 0.5, 1, 2) if paper else (0.5, 0.7, 1, 1.4)  # short trials favour rates too high for a long run
     return {

@@ -12,14 +12,20 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from safetensors.torch import load_file
 
 import mdata
-from making import Listener, write_scenes
+from making import Listener, sample, write_scenes
 from mdata.cli import training
+from mdata.core.dataset import Dataset, Split
+from mdata.core.objects import Shape
+from mdata.core.progress import SILENT
 from mdata.curate.splits import fold_splits, search_split
 from mdata.experiments.options import TrainOptions
+from mdata.experiments.preparing import check_inputs
+from mdata.experiments.training import _usual_minutes
 from mdata.models.catalog import MODELS
 from mdata.models.device import enough_memory
 from mdata.models.training import jobs
 from mdata.models.training.search import focal_space
+from mdata.models.weights import WEIGHTS_VARIABLE, Pretrained
 from mdata.runs import list_runs, read_model_record
 
 
@@ -145,6 +151,37 @@ def test_weights_start_a_run_only_if_they_never_saw_what_it_is_scored_on(importe
         other.train(steps=1, weights=copied)
     with pytest.raises(mdata.MdataError, match="does not fit"):
         other.train(final=True, steps=1, weights=copied, settings={"backbone": "resnet50"})
+
+
+def test_a_box_model_takes_the_backbone_of_its_weights_or_the_one_that_is_at_hand(imported, tmp_path, monkeypatch):
+    def backbone(**options):
+        folder = imported.train(model="retinanet", final=True, steps=1, **options).folder
+        return read_model_record(folder / "final").config["backbone"]
+
+    resnet = Pretrained.backbone("resnet18")
+    assert backbone(name="first", weights=resnet.provide(SILENT)) == backbone(weights="first") == "resnet18"
+    (tmp_path / "weights").mkdir()
+    shutil.copy(resnet.provide(SILENT), tmp_path / "weights" / resnet.file_name)
+    monkeypatch.setenv(WEIGHTS_VARIABLE, str(tmp_path / "weights"))
+    imported = mdata.Project(imported.root, listener := Listener())
+    assert backbone() == "resnet18"
+    assert any("convnext_atto.d2_in1k.safetensors" in message for message in listener.heard)
+
+
+@pytest.mark.parametrize(("images", "folds", "minutes"), [(50, 1, 5), (200, 10, 8), (900, 3, 15), (900, 10, 20)])
+def test_the_usual_budget_grows_with_the_set(images, folds, minutes):
+    ids = tuple(map(str, range(images)))
+    assert _usual_minutes([Split(str(fold), ids, ids[fold::folds]) for fold in range(folds)]) == minutes
+
+
+def test_a_rare_class_is_named_before_training(photos):
+    shapes = [[Shape("hole", (0, 0, 9, 9))]] * 2 + [[Shape("tear", (0, 0, 9, 9))]] * 20 + [[]] * 80
+    samples = tuple(sample(str(n), own, (160, 120), photos / "0.jpg") for n, own in enumerate(shapes))
+    split = Split("final", tuple(image.id for image in samples), ())
+    check_inputs(Dataset(samples, {"hole": 1, "tear": 2}), [split], listener := Listener())
+    assert [message.partition(", so")[0] for message in listener.heard] == [
+        "Few of the 102 training images show hole (2)"
+    ]
 
 
 def test_a_search_resumes_keeps_to_its_split_and_hands_on_its_settings(imported):

@@ -24,7 +24,9 @@ from mdata.models.weights import Pretrained
 def test_both_runtimes_find_what_torch_finds_at_any_size(tmp_path, name):
     scenes = numbered(read("labelme", write_scenes(tmp_path / "scenes", 4)))
     config = fit_config(name, "small", ["rock", "marker"], scenes, 0, {})
-    model = Training(build(config, Pretrained.backbone("resnet18").provide(SILENT)), scenes, Budget(steps=50)).run()
+    model = Training(
+        build(config, Pretrained.backbone(config.backbone).provide(SILENT)), scenes, Budget(steps=50)
+    ).run()
     (file := tmp_path / "模型.onnx").write_bytes(encode_onnx(model, replace(card_of(config), threshold=0.3)))
     session, network = onnxruntime.InferenceSession(file.read_bytes()), OnnxNetwork(file)
     for pixels in (scene(0)[0], scene(2, 200)[0], np.tile(scene(1)[0], (2, 2, 1))[:, :300]):

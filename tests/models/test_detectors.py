@@ -35,6 +35,10 @@ def small(name, samples, **settings):
     return fit_config(name, "small", CLASSES, samples, 0, settings)
 
 
+def pretrained(config):
+    return build(config, Pretrained.backbone(config.backbone).provide(SILENT))
+
+
 def found_in(model, scenes):
     return list(predictions(TorchNetwork(model), scenes))
 
@@ -42,7 +46,7 @@ def found_in(model, scenes):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.slow
 def test_the_small_size_overfits_a_tiny_set(scenes, name):
-    model = Training(build(small(name, scenes), RESNET.provide(SILENT)), scenes, Budget(steps=70)).run()
+    model = Training(pretrained(small(name, scenes)), scenes, Budget(steps=70)).run()
     assert (
         scorer(scenes, found_in(model, scenes), CLASSES).overall("mask" if model.draws_outlines else "box").ap50 > 0.85
     )
@@ -81,17 +85,19 @@ def test_a_timed_schedule_is_that_of_its_steps_and_keeps_to_its_time(scenes, dro
 
 
 @pytest.mark.parametrize("size", [(160, 120), (160, 160)])  # a square one is also turned
-def test_tiles_keep_labels_on_their_pixels(tmp_path, size):
+@pytest.mark.parametrize("mosaic", [0, 1])
+def test_tiles_keep_labels_on_their_pixels(tmp_path, size, mosaic):
     pixels, shapes = scene(0, *size)
     write_image(tmp_path / "set/a.jpg", pixels), write_labelme(tmp_path / "set/a.json", shapes, image=False)
     scenes = numbered(read("labelme", tmp_path / "set"))
-    pixels, targets = Batches(scenes, small("mask-rcnn", scenes, batch_size=8), masks=True)[0]
+    pixels, targets = Batches(scenes, small("mask-rcnn", scenes, batch_size=8, mosaic=mosaic), masks=True)[0]
+    assert sum(1 in target.classes for target in targets) > 5
     for image, target in zip(pixels.float(), targets, strict=True):
         markers = target.classes == 1
         red = ((image[0] - image[1]) > 90).float()[None, None]
         seen = roi_align([red], 1, target.boxes[markers], 0 * target.classes[markers], 24)[..., 0] > 0.5
         wanted = mask_targets(target.masks[markers], target.mask_frames[markers], target.boxes[markers], 24) > 0.5
-        assert (seen & wanted).sum() / (seen | wanted).sum() > 0.85
+        assert (seen & wanted).sum() >= 0.85 * (seen | wanted).sum()
 
 
 def test_roi_align_is_torchvisions_on_the_map_that_suits_each_box():
@@ -105,8 +111,9 @@ def test_roi_align_is_torchvisions_on_the_map_that_suits_each_box():
 
 def test_tiny_and_thin_objects_get_anchors_and_ignore_regions_no_loss():
     anchors = anchor_grid([torch.zeros(1, 1, n, n) for n in (8, 4, 2)], (((16, 16),), ((32, 32),), ((64, 64),)))
-    assert set(assign(anchors, torch.tensor([[7.0, 7, 9, 9], [2, 40, 62, 42]]))[1].tolist()) == {0, 1}
     none, boxes = torch.zeros(0, 4), anchors.boxes(torch.zeros(1, len(anchors.centres), 4))
+    objects = torch.tensor([[7.0, 7, 9, 9], [2, 40, 62, 42]])
+    assert set(assign(anchors, objects, boxes[0], torch.zeros(2, len(anchors.centres)))[1].tolist()) == {0, 1}
 
     def objectness(regions):
         target = Target(none, torch.zeros(0, dtype=torch.long), regions, none, none)
@@ -121,11 +128,28 @@ def test_small_objects_in_large_photos_get_a_larger_input_and_tiles():
     assert (config.longest_side_px, config.tile_px) == (736, (320, 320))
 
 
+def test_objects_that_are_mostly_small_get_an_input_that_still_runs_at_the_rate_of_a_video():
+    sides = [small("retinanet", [sample("a", [Shape("rock", (0, 0, n, n))], (1280, 720))]) for n in (200, 80, 30)]
+    assert [config.longest_side_px for config in sides] == [320, 448, 640]
+
+
+def test_images_are_turned_only_where_the_labels_show_no_direction():
+    def turns(places, sizes):
+        shapes = [Shape("rock", (x, y, x + w, y + h)) for (x, y), (w, h) in zip(places, sizes, strict=True)]
+        return small("retinanet", [sample("a", shapes, (640, 640))]).upside_down
+
+    rng = np.random.default_rng(0)
+    anywhere, any_shape = rng.uniform(0, 500, (60, 2)), rng.uniform(20, 60, (60, 2))
+    assert turns(anywhere, any_shape)
+    assert not turns(anywhere, any_shape * (0.5, 2))  # people
+    assert not turns(anywhere * (1, 0.2), any_shape)  # traffic on a horizon
+
+
 def test_the_model_follows_the_labels(scenes):
     boxes = [sample("a", [Shape("rock", (0, 0, 9, 9))])]
-    assert choose_models(None, scenes) + choose_models(None, boxes) == ["mask-rcnn", "yolov3-focal"]
+    assert choose_models(None, scenes) + choose_models(None, boxes) == ["mask-rcnn", "retinanet"]
     assert set(MODELS) - set(choose_models("all", boxes)) == {"mask-rcnn"}
-    with pytest.raises(MdataError, match="yolov3-focal"):
+    with pytest.raises(MdataError, match="retinanet"):
         choose_models("mask-rcnn", boxes)
 
 
@@ -139,6 +163,6 @@ def test_weights_from_a_folder(scenes, tmp_path, monkeypatch):
 
 
 def test_effects_on_the_fly_spoil_about_half_the_tiles(scenes):
-    config = replace(small("yolov3-focal", scenes), effects=("low-light",), batch_size=40)
+    config = replace(small("yolov3-focal", scenes, mosaic=0, colour_jitter=0), effects=("low-light",), batch_size=40)
     pixels, _ = Batches(scenes, config, masks=False)[0]
     assert 10 < (pixels.float().mean(dim=(1, 2, 3)) < 90).sum() < 30

@@ -77,8 +77,16 @@ def test_folding_the_norms_keeps_the_pretrained_features():
     state = load_file(Pretrained.backbone("resnet18").provide(SILENT))
     resnet, pixels = timm.create_model("resnet18", features_only=True).eval(), torch.rand(1, 3, 64, 64) * 255
     resnet.load_state_dict(state, strict=False)
-    ours = Backbone(config("yolov3", "small", depths=None), state).levels(pixels, 1)[0]
+    ours = Backbone(config("yolov3", "small", backbone="resnet18"), state).levels(pixels, 1)[0]
     assert torch.allclose(ours, resnet(normalised(pixels))[-1], atol=1e-3)
+
+
+def test_folding_convnext_keeps_its_features():
+    convnext, pixels = timm.create_model("convnext_atto").eval(), torch.rand(1, 3, 64, 96) * 255
+    for parameter in convnext.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter) * (parameter.ndim == 1)
+    ours = Backbone(config("retinanet", "small"), convnext.state_dict()).levels(pixels, 1)[0]
+    assert torch.allclose(ours, convnext.forward_features(normalised(pixels)), atol=1e-3)
 
 
 def test_darknet_loads_timms_weights_from_a_folder(tmp_path, monkeypatch):
