@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import peer_jobs
-import peer_masks
 
 
 def mdata_start(_):
@@ -177,7 +176,7 @@ def mdata_accept_click(root):
 
 
 if __name__ == "__main__":
-    timed = (vars(peer_jobs) | vars(peer_masks) | globals())[sys.argv[1]](*sys.argv[2:])
+    timed = (vars(peer_jobs) | globals())[sys.argv[1]](*sys.argv[2:])
     started = time.perf_counter()
     result = timed()
     print("\n" + json.dumps({"work_s": time.perf_counter() - started, "result": result}), flush=True)

@@ -81,7 +81,7 @@ def fiftyone_yolo(source):
     return work
 
 
-def fiftyone_embeddings(source):
+def _with_dinov2(source):
     import timm
     from fiftyone.utils.torch import TorchImageModel, TorchImageModelConfig
 
@@ -94,7 +94,33 @@ def fiftyone_embeddings(source):
         "image_std": list(timm.data.IMAGENET_DEFAULT_STD),
         "embeddings_layer": "head",
     }
-    return lambda: len(dataset.compute_embeddings(TorchImageModel(TorchImageModelConfig(settings)), batch_size=8))
+    return dataset, TorchImageModel(TorchImageModelConfig(settings))
+
+
+def fiftyone_embeddings(source):
+    dataset, model = _with_dinov2(source)
+    return lambda: len(dataset.compute_embeddings(model, batch_size=8))
+
+
+def fiftyone_masks(source):
+    fo = _fiftyone()
+    from fiftyone.utils.labels import segmentations_to_polylines
+
+    def work():
+        paths = {"data_path": f"{source}/images", "labels_path": f"{source}/masks"}
+        dataset = fo.Dataset.from_dir(dataset_type=fo.types.ImageSegmentationDirectory, **paths)
+        segmentations_to_polylines(dataset, "ground_truth", "outlines", {1: "1", 2: "2"}, mask_types="thing")
+        return dataset.count("outlines.polylines")
+
+    return work
+
+
+def fiftyone_unique(source):
+    """Of the unlabelled images alone."""
+    from fiftyone.brain import compute_uniqueness
+
+    dataset, model = _with_dinov2(source)
+    return lambda: compute_uniqueness(dataset, model=model, batch_size=8)
 
 
 def fiftyone_export(out):
@@ -218,11 +244,14 @@ def cleanlab_rankings(file):
 
 
 def fiftyone_import(kind, source):
+    if kind == "masks":
+        return fiftyone_masks(source)
     fo = _fiftyone()
     options = {
         "yolo": {"dataset_type": fo.types.YOLOv5Dataset, "split": "train", "label_type": "polylines", "yaml_path": "data.yaml"},
         "coco": {"dataset_type": fo.types.COCODetectionDataset, "data_path": "images", "labels_path": "annotations.json", "label_types": "segmentations", "use_polylines": True},
         "voc": {"dataset_type": fo.types.VOCDetectionDataset, "data_path": "JPEGImages", "labels_path": "Annotations"},
+        "cvat": {"dataset_type": fo.types.CVATImageDataset, "data_path": "images", "labels_path": "annotations.xml"},
         "images": {"dataset_type": fo.types.ImageDirectory},
     }  # fmt: skip
     return lambda: fo.Dataset.from_dir(source, **options[kind]).compute_metadata()
@@ -230,7 +259,7 @@ def fiftyone_import(kind, source):
 
 def fiftyone_write(name, kind, out):
     fo = _fiftyone()
-    types = {"yolo": fo.types.YOLOv5Dataset, "coco": fo.types.COCODetectionDataset}
+    types = {"yolo": fo.types.YOLOv5Dataset, "coco": fo.types.COCODetectionDataset, "cvat": fo.types.CVATImageDataset}
     return lambda: fo.load_dataset(name).export(out, types[kind], label_field="ground_truth")
 
 
@@ -245,6 +274,11 @@ def fiftyone_rename(name, label):
     """To the name that it has, which is the same work."""
     fo = _fiftyone()
     return lambda: fo.load_dataset(name).map_labels("ground_truth", {label: label}).save("ground_truth")
+
+
+def fiftyone_tag(name, ending):
+    fo = _fiftyone()
+    return lambda: fo.load_dataset(name).match(fo.ViewField("filepath").ends_with(ending)).tag_samples("peer")
 
 
 def fiftyone_score(name, field):
@@ -267,14 +301,15 @@ def cleanvision_audit(source):
     return lambda: Imagelab(data_path=source).find_issues(verbose=False)
 
 
-def albumentations_copies(source, out):
-    """Fog and a mirror, on all cores, without labels."""
+def albumentations_copies(source, out, pipeline=None):
+    """Fog and a mirror, or else a saved pipeline; on all cores, without labels."""
     import cv2
 
     from mdata.augment.transforms import albumentations
     from mdata.core.parallel import map_threads
 
-    chain = albumentations.Compose([albumentations.RandomFog(p=1), albumentations.HorizontalFlip(p=1)], seed=0)
+    usual = [albumentations.RandomFog(p=1), albumentations.HorizontalFlip(p=1)]
+    chain = albumentations.load(pipeline) if pipeline else albumentations.Compose(usual, seed=0)
 
     def copy(file):
         return cv2.imwrite(f"{out}/{file.name}", chain(image=cv2.imread(str(file)))["image"])

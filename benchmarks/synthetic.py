@@ -164,3 +164,15 @@ def heaps(folder: Path, count: int, size: tuple[int, int], outlines: int, first:
             )
 
     return kept(folder, lambda _: list(map_threads(write_one, range(first, first + count))))
+
+
+def pipeline_file(data: Path) -> Path:
+    """A saved albumentations pipeline, such as users bring."""
+
+    def write(folder: Path) -> None:
+        from mdata.augment.transforms import albumentations
+
+        steps = [albumentations.Affine(rotate=(-10, 10), p=1), albumentations.RandomBrightnessContrast(p=1)]
+        albumentations.save(albumentations.Compose(steps), str(folder / "pipeline.json"))
+
+    return kept(data / "pipeline", write) / "pipeline.json"

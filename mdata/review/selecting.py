@@ -8,6 +8,7 @@ import numpy as np
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.objects import NO_OBJECTS, Flags, Floats
+from mdata.core.progress import Reporter
 from mdata.core.sample import Sample, is_intact
 from mdata.core.words import many
 from mdata.curate.embeddings import Embeddings, open_embeddings
@@ -21,6 +22,8 @@ from mdata.history.repository import Repository
 from mdata.review.drafting import by_detector, spread_over
 
 _EXAMPLE_IMAGES, _BACKGROUND_IMAGES = 200, 50  # at most, for `like` a class
+_NEW_TAKEN, _NEW_CANDIDATES = 500, 2000  # images that one call embeds at most: two minutes' work for two cores
+_CANDIDATES_EACH = 5  # for each image of the batch, where that is more
 _BEST_PATCHES = 3  # that make an image's score
 
 
@@ -89,8 +92,8 @@ def _most_useful(
 ) -> list[Sample]:
     if not candidates:
         return []
-    embeddings.embed([*taken, *candidates])
-    samples = embeddings.embedded(filter(is_intact, [*taken, *candidates]))
+    embeddings.embed(_to_embed(embeddings, taken, candidates, count, repository.reporter))
+    samples = list(filter(is_intact, embeddings.embedded([*taken, *candidates])))
     is_taken = np.isin([sample.id for sample in samples], [sample.id for sample in taken])
     if is_taken.all():
         return []
@@ -98,6 +101,18 @@ def _most_useful(
     sources = [name or sample.id for sample, name in zip(samples, source_names(samples), strict=True)]
     rows = representative(embeddings.images(samples), is_taken, _families(repository, samples), count, needs, sources)
     return [samples[row] for row in rows]
+
+
+def _to_embed(
+    embeddings: Embeddings, taken: list[Sample], candidates: list[Sample], count: int, reporter: Reporter
+) -> list[Sample]:
+    """In a large project an even sample, as all would take hours and give much the same batch."""
+    missing_taken, missing = embeddings.missing(taken), embeddings.missing(candidates)
+    some = spread_over(missing, max(_NEW_CANDIDATES, _CANDIDATES_EACH * count))
+    some_taken = spread_over(missing_taken, _NEW_TAKEN)
+    if left := len(missing_taken) + len(missing) - len(some_taken) - len(some):
+        reporter.say(f"The project is large, so this batch leaves {left:,} images unseen. The next `select` sees more.")
+    return [*embeddings.embedded([*taken, *candidates]), *some_taken, *some]
 
 
 def _families(repository: Repository, samples: Sequence[Sample]) -> list[str]:
