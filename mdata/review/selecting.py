@@ -111,7 +111,8 @@ def _to_embed(
     some = spread_over(missing, max(_NEW_CANDIDATES, _CANDIDATES_EACH * count))
     some_taken = spread_over(missing_taken, _NEW_TAKEN)
     if left := len(missing_taken) + len(missing) - len(some_taken) - len(some):
-        reporter.say(f"The project is large, so this batch leaves {left:,} images unseen. The next `select` sees more.")
+        unseen = many(left, "image")
+        reporter.say(f"The project is large, so this batch leaves {unseen} unseen. The next `select` sees more.")
     return [*embeddings.embedded([*taken, *candidates]), *some_taken, *some]
 
 

@@ -52,6 +52,15 @@ def test_batches_are_varied_and_need_the_network_only_once(heap, tmp_path, monke
     assert "batch-1: 1 of 2 images labelled" in run_mdata(heap.root, "stats").stdout
 
 
+def test_in_a_large_project_each_batch_embeds_only_some_more_images(heap, monkeypatch):
+    monkeypatch.setattr("mdata.review.selecting._NEW_CANDIDATES", 3)
+    monkeypatch.setattr("mdata.review.selecting._CANDIDATES_EACH", 1)
+    heap = mdata.Project(heap.root, listener := Listener())
+    batches = [heap.select(count).selected for count in (2, 2, 3)]
+    assert [len(batch) for batch in batches] == [2, 2, 3]
+    assert [message.split()[8] for message in listener.heard if "unseen" in message] == ["4", "1"]
+
+
 def test_like_finds_an_images_kind_and_a_small_thing_in_other_scenery(heap, tmp_path):
     assert heap.select(1, like="stripes-0.jpg").selected == ["stripes-1.jpg"]
     for name, pixels, corner in (("known", scene(7)[0], (20, 5)), ("other", scene(8)[0], (120, 90))):
