@@ -42,6 +42,7 @@ class ModelRecord:
     config: dict[str, Any]
     steps: int  # `--steps` with this number repeats the run
     seconds_per_image: float  # to read a held-out image and predict on it
+    threshold: float | None = None  # of a model with no held-out images: that of the best F1 on training images
     format: int = FORMAT
 
 

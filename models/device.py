@@ -12,6 +12,7 @@ import torch
 
 from mdata.core.devices import chosen_device, nvidia_card
 from mdata.core.errors import MdataError
+from mdata.core.words import many
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
 _REINSTALL = "Run `pip uninstall torch torchvision`, then the command that https://pytorch.org/get-started gives for"
@@ -26,7 +27,7 @@ class Device(NamedTuple):
 
     def __str__(self) -> str:
         on_gpu = self.device.type == "cuda"
-        name = torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads"
+        name = torch.cuda.get_device_name() if on_gpu else f"CPU, {many(torch.get_num_threads(), 'thread')}"
         return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
 
 

@@ -32,7 +32,8 @@ def train(
     final: Annotated[bool, Option("--final", help="Train on all but a locked test set. No score.")] = False,
     curve: Annotated[bool, Option("--curve", help="Also train on parts, to see if more labels would help.")] = False,
     minutes: Annotated[
-        float | None, Option(help="Training time, all folds together.", show_default="5 a fold, 20 at most")
+        float | None,
+        Option(help="Training time, all folds together.", show_default="5 a fold, 8 to 20 at most"),
     ] = None,
     steps: Annotated[int | None, Option(help="Steps for each model.")] = None,
     epochs: Annotated[int | None, Option(help="Epochs for each model.")] = None,

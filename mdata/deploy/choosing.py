@@ -60,6 +60,8 @@ def _saved_threshold(root: Path, run: Run, runs: Sequence[Run]) -> tuple[float, 
     source = run if run.is_scored else _stand_in(root, run, runs)
     score = source.saved_score(root) if source else None
     if source is None or score is None:
+        if threshold := read_model_record(run.folder(root) / run.splits[0].name).threshold:
+            return threshold, "the best on its training images"
         return _UNSCORED_THRESHOLD, f"the default, as no {run.model} with similar training has been scored here"
     if score.threshold is not None:
         return score.threshold, f"from the score of {source.name}"

@@ -74,6 +74,6 @@ def _files(named: str | Path, root: Path, split: Split) -> list[Path]:
         if run.name == str(named) and run.has_model:
             names = sorted((trained.name for trained in run.splits), key=lambda name: name != split.name)
             return [run.folder(root) / name / WEIGHTS for name in names]
-    if not (file := Path(named).expanduser().resolve()).is_file():
+    if not (file := Path(named).expanduser().absolute()).is_file():
         raise MdataError(f"--weights {named} is neither a file nor a finished run. `mdata stats` lists the runs.")
     return [file]

@@ -182,8 +182,8 @@ def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> Non
         todo = [replace(job, budget=Budget(seconds=seconds * len(todo) / turns)) for job in todo]
     first = todo[0]
     each_s = _OVERHEAD_S + expected_seconds(first)
-    what = first.split.name if len(todo) == 1 else f"{len(todo)} folds"
-    say(f"Training {run.model} ({run.size}) for {what} on {workers}. This will take {about(turns * each_s)}.")
+    what = f" for {len(todo)} folds" if todo[1:] else f" for {first.split.name}" * first.split.name.startswith("fold")
+    say(f"Training {run.model} ({run.size}){what} on {workers}. This will take {about(turns * each_s)}.")
     run.save(first.snapshot.root)
     if MODELS[run.model].searches:
         todo = [searched(job, dataset, workers, turns / len(todo)) for job in todo]

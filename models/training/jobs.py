@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -20,14 +20,17 @@ from mdata.core.sample import Sample
 from mdata.history.snapshot import Snapshot
 from mdata.models.building import build, encode_model
 from mdata.models.config import Budget, ModelConfig
+from mdata.models.networks.detector import Detector
 from mdata.models.prediction import network_for, predictions
 from mdata.models.training.batches import Batches, decoded_images
 from mdata.models.training.loop import DivergedError, Training, batch_losses
 from mdata.runs import ModelRecord, save_model, save_predictions
+from mdata.scoring.operating import choose_threshold
 from mdata.scoring.scores import Scorer
 
 CHECKPOINT_EVERY_S = 60.0
 _CHECKPOINT = "checkpoint.pt"
+_THRESHOLD_IMAGES, _LEARNED_AP50 = 30, 0.2  # the images are so many with objects, and so many without
 _JUDGING_SHARE = 0.15  # of a trial's steps: how many batches its loss is measured on
 
 
@@ -86,11 +89,29 @@ def train_split(job: Job, reporter: Reporter) -> int:
     tracked = reporter.track(predictions(network, test), f"Predicting {name}", len(test))
     predicted = dict(zip(job.split.test_ids, tracked, strict=True))
     seconds_per_image = (time.perf_counter() - started) / max(len(test), 1)
-    record = ModelRecord(asdict(job.config), job.search_steps + len(training.losses), seconds_per_image)
+    threshold = None if test else _training_threshold(job, training.model)
+    record = ModelRecord(asdict(job.config), job.search_steps + len(training.losses), seconds_per_image, threshold)
     save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
     save_predictions(job.folder, predicted)
     remove(checkpoint)
     return record.steps
+
+
+def _training_threshold(job: Job, model: Detector) -> float | None:
+    """None for a model that has not even learned its training images."""
+    originals = [sample for sample in job.samples(job.split.train_ids) if sample.is_original]
+    shown, empty = ([sample for sample in originals if bool(sample.objects) == has] for has in (True, False))
+    some = [*shown[:: len(shown) // _THRESHOLD_IMAGES + 1], *empty[:: len(empty) // _THRESHOLD_IMAGES + 1]]
+    scorer = _scorer(model, some)
+    score = scorer.overall(scorer.main_kind)
+    if score is None or score.ap50 < _LEARNED_AP50:
+        return None
+    return choose_threshold(scorer.main, np.ones(len(some), dtype=bool), None)
+
+
+def _scorer(model: Detector, samples: Sequence[Sample]) -> Scorer:
+    predicted = list(predictions(network_for(model, len(samples)), samples))
+    return Scorer(samples, predicted, model.config.classes, np.zeros(len(samples), int))
 
 
 def trial_loss(job: Job, _: Reporter) -> float:
@@ -112,9 +133,7 @@ def trial_ap50(job: Job, _: Reporter) -> float:
     except DivergedError:
         return math.nan
     samples = job.samples(job.split.test_ids)
-    samples = samples[:: math.ceil(len(samples) / (job.budget.steps or 1))]
-    predicted = list(predictions(network_for(model, len(samples)), samples))
-    scorer = Scorer(samples, predicted, job.config.classes, np.zeros(len(samples), int))
+    scorer = _scorer(model, samples[:: math.ceil(len(samples) / (job.budget.steps or 1))])
     return score.ap50 if (score := scorer.overall(scorer.main_kind)) else 0.0
 
 

@@ -7,11 +7,12 @@ from mdata.deploy.choosing import choose
 from mdata.runs import ModelRecord, Run, SavedScore, save_model
 
 
-def add_run(root, name, steps, score=None):
+def add_run(root, name, steps, score=None, on_training=None):
     """`score` is a threshold and a budget; without one, the run is a final one."""
     split = Split("fold-0", ("a",), ("b",)) if score else Split("final", ("a", "b"), ())
     run = Run.begin(name, "yolov3", "", Dataset(), 0, f"{steps} steps each", [split]).finish(root)
-    save_model(run.folder(root) / split.name, b"", ModelRecord({"classes": ["rock"]}, steps, 0), [{"box": 1}])
+    record = ModelRecord({"classes": ["rock"]}, steps, 0, on_training)
+    save_model(run.folder(root) / split.name, b"", record, [{"box": 1}])
     if score:
         run.save_score(root, SavedScore("", *score))
 
@@ -30,6 +31,13 @@ def test_a_final_model_takes_the_threshold_of_a_run_that_is_like_it(tmp_path):
     add_run(tmp_path, "budgeted", 300, (0.8, 0.1))
     add_run(tmp_path, "longer", 900, (0.5, None))
     assert threshold(tmp_path) == 0.8
+
+
+def test_with_no_such_run_it_takes_the_best_on_its_training_images(tmp_path):
+    add_run(tmp_path, "field", 500, on_training=0.55)
+    assert threshold(tmp_path) == 0.55
+    add_run(tmp_path, "folds", 400, (0.6, None))
+    assert threshold(tmp_path) == 0.6
 
 
 def test_a_budget_that_no_threshold_keeps_is_not_silently_dropped(tmp_path):

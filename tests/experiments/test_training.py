@@ -178,7 +178,7 @@ def test_a_rare_class_is_named_before_training(photos):
     shapes = [[Shape("hole", (0, 0, 9, 9))]] * 2 + [[Shape("tear", (0, 0, 9, 9))]] * 20 + [[]] * 80
     samples = tuple(sample(str(n), own, (160, 120), photos / "0.jpg") for n, own in enumerate(shapes))
     split = Split("final", tuple(image.id for image in samples), ())
-    check_inputs(Dataset(samples, {"hole": 1, "tear": 2}), [split], listener := Listener())
+    check_inputs(Dataset(classes={"hole": 1, "tear": 2}).updated(samples), [split], listener := Listener())
     assert [message.partition(", so")[0] for message in listener.heard] == [
         "Few of the 102 training images show hole (2)"
     ]
