@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from mdata.core.dataset import Dataset
+from mdata.core.images import ImageError
 from mdata.core.leaving_out import leave_out
 from mdata.core.sample import Sample
 from mdata.curate.closeness import needs_families
-from mdata.curate.families import find_families
+from mdata.curate.families import Families, find_families
 from mdata.curate.folds import join_folds, require_folding
 from mdata.curate.likeness import open_likeness
 from mdata.history.repository import Repository
@@ -45,17 +46,11 @@ def join_families(dataset: Dataset, repository: Repository) -> Dataset:
     samples += _former_test_images(dataset)
     # One that was away when others came is compared like a new one. While it is still away, it keeps its family.
     samples = [replace(sample, family=None) if sample.id in dataset.uncompared else sample for sample in samples]
-    uncompared: set[str] = set()
-    while True:
-        with open_likeness(samples, repository.work / "cache", repository.reporter, with_absent=True) as likeness:
-            unreadable = likeness.unreadable
-            if not unreadable:
-                families = find_families(likeness)
-                break
-        if errors := [error for row, error in unreadable.items() if samples[row].is_usable]:
-            leave_out(errors, len(samples), repository.reporter)
-        uncompared.update(samples[row].id for row in unreadable)
-        samples = [sample for row, sample in enumerate(samples) if row not in unreadable]
+    total = len(samples)
+    samples, families, unreadable = _compared(samples, repository)
+    if errors := [error for sample, error in unreadable.items() if sample.is_usable]:
+        leave_out(errors, total, repository.reporter)
+    uncompared = {sample.id for sample in unreadable}
     names = _sparing_test_set(samples, families.names, dataset.locked_ids)
     changed = {sample.id: name for sample, name in zip(samples, names, strict=True) if sample.family != name}
     neighbours = tuple(sorted({*dataset.neighbours, *families.neighbours}))
@@ -63,6 +58,29 @@ def join_families(dataset: Dataset, repository: Repository) -> Dataset:
     if (neighbours, uncompared) == (dataset.neighbours, dataset.uncompared):
         return joined
     return replace(joined, neighbours=neighbours, uncompared=frozenset(uncompared))
+
+
+def near_deleted(deleted: Sequence[Sample], present: Sequence[Sample], repository: Repository) -> set[str]:
+    """The ids of those `present` images that are near-duplicates of images which the project no longer has."""
+    if not deleted:
+        return set()
+    samples, families, _ = _compared([*present, *(replace(sample, family=None) for sample in deleted)], repository)
+    deleted_ids = {sample.id for sample in deleted}
+    names = dict(zip((sample.id for sample in samples), families.names, strict=True))
+    barred = {name for id_, name in names.items() if id_ in deleted_ids}
+    neighbours = {id_ for pair in families.neighbours if not deleted_ids.isdisjoint(pair) for id_ in pair}
+    return {id_ for id_, name in names.items() if name in barred or id_ in neighbours} - deleted_ids
+
+
+def _compared(samples: list[Sample], repository: Repository) -> tuple[list[Sample], Families, dict[Sample, ImageError]]:
+    """The samples that have a file or a cached fingerprint, their families, and why the others have neither."""
+    unreadable: dict[Sample, ImageError] = {}
+    while True:
+        with open_likeness(samples, repository.work / "cache", repository.reporter, with_absent=True) as likeness:
+            if not (errors := likeness.unreadable):
+                return samples, find_families(likeness), unreadable
+        unreadable |= {samples[row]: error for row, error in errors.items()}
+        samples = [sample for row, sample in enumerate(samples) if row not in errors]
 
 
 def _former_test_images(dataset: Dataset) -> list[Sample]:

@@ -38,6 +38,7 @@ from mdata.scoring.tables import tables
 
 SEVERITIES = (0.25, 0.5, 0.75, 1.0)
 _MAX_GROUPS = 50
+_CUT_CONFIDENCE = 0.15  # a detector's whole output has lower ones
 
 
 def evaluate(
@@ -159,7 +160,7 @@ class RunEvaluator:
             left_out=sum(split.left_out for split in self.run.splits),
             allow_leaks=any(split.allows_leaks for split in self.run.splits),
             stale=self.run.is_stale(self.dataset),
-            notes=self._notes(covered),
+            notes=self._notes(scorer, covered),
             report=self.folder / "report.html",
         )
         self._save(evaluation, scorer, trained, lang)
@@ -185,7 +186,7 @@ class RunEvaluator:
             groups |= {f"{key} {value}": values == value for value in sorted(distinct, key=sort_key)}
         return groups
 
-    def _notes(self, covered: int) -> list[str]:
+    def _notes(self, scorer: Scorer, covered: int) -> list[str]:
         notes: list[str] = []
         scored = len(self.samples)
         if self.run.model == EXTERNAL:
@@ -200,6 +201,15 @@ class RunEvaluator:
                     "`mdata export --fold N` gives sets that do not leak."
                 )
             )
+            lowest = min((objects.scores.min() for objects in scorer.predictions if len(objects)), default=0)
+            if lowest > _CUT_CONFIDENCE:
+                notes.append(
+                    tr(
+                        "No confidence is below {lowest:.2f}. If the predictions were cut at a threshold, AP is too "
+                        "low: predict again with a threshold of 0.02.",
+                        lowest=float(lowest),
+                    )
+                )
         if self.run.unscored:
             notes.append(
                 tr(

@@ -12,10 +12,11 @@ from mdata.core.progress import Reporter
 from mdata.core.sample import Sample, check_images
 from mdata.core.words import many
 from mdata.curate.closeness import near_duplicates, reserved_for_test
-from mdata.curate.joining import with_families
+from mdata.curate.joining import near_deleted, with_families
 from mdata.curate.seen import seen_ids
 from mdata.editing.choosing import Choice, without_missing
 from mdata.history.repository import Repository
+from mdata.history.snapshot import Snapshot
 from mdata.models.building import seen_by
 from mdata.models.prediction import predict_photos
 from mdata.runs import WEIGHTS, Run, list_runs, new_name, save_predictions
@@ -32,6 +33,7 @@ def run_on(repository: Repository, run_name: str | None, choice: Choice, name: s
     for split in source.splits:
         seen = seen_ids(seen_by(source.model_folder(root, split) / WEIGHTS), dataset)
         barred = near_duplicates(dataset, {*seen, *split.train_ids})
+        barred |= near_deleted(_deleted(source, split, root, dataset), remaining, repository)
         if unseen := tuple(sample.id for sample in remaining if sample.id not in barred):
             splits.append(Split(split.name, split.train_ids, unseen))
         remaining = [sample for sample in remaining if sample.id in barred]
@@ -57,6 +59,17 @@ def _trained_run(root: Path, name: str | None) -> Run:
         known = f"The trained runs are: {', '.join(trained)}." if trained else "Run `mdata train` first."
         raise MdataError(f"--on needs a trained run{f', and {name!r} is none' if name else ''}. {known}")
     return trained[wanted]
+
+
+def _deleted(run: Run, split: Split, root: Path, dataset: Dataset) -> list[Sample]:
+    """The originals that the split trained on, and that have since left the project."""
+    if not (ids := [id_ for id_ in split.train_ids if id_ not in dataset.by_id]):
+        return []
+    try:
+        then = Snapshot(root, run.snapshot).load()
+    except MdataError:  # the run's folder comes from another project
+        return []
+    return [sample for id_ in ids if (sample := then.by_id[id_]).is_original]
 
 
 def _scorable(dataset: Dataset, choice: Choice, reporter: Reporter) -> Sequence[Sample]:

@@ -49,10 +49,10 @@ def sort_outlines(pixels: Pixels, outlines: Sequence[Outline], width: int, heigh
         is_plain_ball = abs(colour[0] - pile[0]) > _PALE_OR_DARK and _circle_share(outline) > _WHOLE_BALL
         is_large = np.ptp(outline[0], axis=0).max() > _LEAST_BALL * max(width, height)
         if is_large and (is_vivid or is_plain_ball):
-            balls += [] if _lies_on(outline, balls) else [outline]
+            balls += [] if lies_on(outline, balls) else [outline]
         elif colour[0] > _SHADOW * lit:
             rocks.append(outline)
-    return Sorted([rock for rock in rocks if not _lies_on(rock, balls)], balls)
+    return Sorted([rock for rock in rocks if not lies_on(rock, balls)], balls)
 
 
 def _is_vivid(colours: Lab | Floats, pile: Lab) -> Flags:
@@ -86,7 +86,7 @@ def _circle_share(outline: Outline) -> float:
     return float(to_region(outline).area / (math.pi * radius**2))
 
 
-def _lies_on(outline: Outline, balls: Sequence[Outline]) -> bool:
+def lies_on(outline: Outline, balls: Sequence[Outline]) -> bool:
     """Whether half of either is the other."""
     region = to_region(outline)
     regions = [to_region(ball) for ball in balls]

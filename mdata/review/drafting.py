@@ -21,6 +21,9 @@ from mdata.editing.choosing import Choice, without_missing
 from mdata.history.encoding import are_equal
 from mdata.history.repository import Repository
 from mdata.inference.tiling import Predictor
+from mdata.measure.sorting import lies_on, sort_outlines
+
+_ROCK, _MARKER = "rock", "marker"
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,14 @@ def by_sam(label: str, reporter: Reporter) -> Callable[[Sample], Draft]:
     def draft(sample: Sample) -> Draft:
         pixels, size = load_image(sample.path, 2 * SIDE_PX), (sample.width, sample.height)
         if sample.objects is None:
+            found = sam.rocks(pixels, *size)
+            balls = sort_outlines(pixels, [outline for outline, _ in found], *size).balls if label == _ROCK else []
             shapes = [
                 Shape(label, (), outline, score=score, attributes=attributes)
-                for outline, score in sam.rocks(pixels, *size)
+                for outline, score in found
+                if not lies_on(outline, balls)
             ]
+            shapes += [Shape(_MARKER, (), ball, score=1.0, attributes=attributes) for ball in balls]
         else:
             boxes = Objects.of(shape for shape in (sample.objects or NO_OBJECTS).targets if not shape.outline)
             shapes = [
@@ -117,7 +124,7 @@ def prelabel(
     run: str | Path | None = None,
     pretrained: bool = False,
     sam: bool = False,
-    label: str = "rock",
+    label: str = _ROCK,
     limit: int | None = None,
     threshold: float | None = None,
     side: int | None = None,

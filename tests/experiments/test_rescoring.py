@@ -39,6 +39,16 @@ def test_a_model_is_scored_on_new_images_but_not_on_what_it_saw_or_its_kin(next_
         next_week.evaluate("typo", on="week-2")
 
 
+def test_a_training_image_that_was_deleted_still_keeps_its_near_duplicates_from_being_scored(imported, photos, fo):
+    final = imported.train(final=True, model="retinanet", steps=1).run
+    dataset = fo.load_dataset(imported.dataset_name, reload=True)
+    dataset.delete_samples(dataset.match(fo.ViewField("filepath").ends_with("0.jpg")))
+    (photos / "0.jpg").unlink()
+    imported.import_("labelme", write_mirrored(write_scenes(imported.root / "new", 2, first=60), [0]))
+    scored = imported.evaluate(final, on=imported.root / "new")
+    assert scored.images == 2 and "near-duplicates: 1." in scored.notes[0]
+
+
 def test_a_final_model_is_scored_on_the_locked_test_set_only_when_that_is_named(project, tmp_path):
     project.import_("labelme", write_scenes(tmp_path / "photos", 10))
     project.split(val=0.2, test=0.3)
@@ -57,6 +67,7 @@ def test_what_predict_wrote_is_scored_by_content(next_week, trained, tmp_path):
     for path in (folder, folder / "predictions.jsonl", next((folder / "coco").rglob("[a-z]*.json"))):
         result = next_week.evaluate(predictions=path, split="week-2")
         assert (result.images, result.covered) == (7, 6) and result.mask.ap50 > 0.8
+        assert any("cut at a threshold" in note for note in result.notes)
     line = {"image": "60.jpg", "width": 99, "height": 120, "objects": []}
     for text, words in [(json.dumps(line), "not the picture"), ('{"video": "a.mp4"}', "video"), ("{", "line 1")]:
         with pytest.raises(mdata.MdataError, match=words):
