@@ -63,14 +63,14 @@ def beside_eager(project: Path, name: str, folder: Path) -> None:
 
 
 def video(project: Path, name: str, data: Path, folder: Path) -> None:
-    """The same weights, with an input of 416."""
+    """At the model's own input size."""
     model = load_model(scored_run(project, name).folder(project) / "holdout" / WEIGHTS)
-    model.config = replace(model.config, longest_side_px=416)
-    (folder / "416.onnx").write_bytes(encode_onnx(model, replace(card_of(model.config), threshold=0.3)))
+    card = replace(card_of(model.config), threshold=0.3, photo_side_px=1280)
+    (folder / "video.onnx").write_bytes(encode_onnx(model, card))
     for frames in (100, 500):
         source = synthetic.belt_video(data, frames)
         for flags in ([], ["--no-draw"])[: 1 + (frames > 100)]:
-            timing = command(folder, "predict", source, "--run", "416.onnx", *flags)
+            timing = command(folder, "predict", source, "--run", "video.onnx", *flags)
             print(
                 f"{frames} frames of 1280x720 {flags}: {frames / timing.whole_s:.0f} a second for the whole command, {timing.peak_mb:.0f} MB"
             )
@@ -78,7 +78,7 @@ def video(project: Path, name: str, data: Path, folder: Path) -> None:
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("runs", nargs="+", help="such as belt/yolov3-focal-90s-0; the first is also run on video")
+    parser.add_argument("runs", nargs="+", help="such as night/night-0; the first is also run on video")
     arguments = parser.parse_args()
     runs = [(arguments.data / Path(run).parent, Path(run).name) for run in arguments.runs]
     with scratch() as folder:

@@ -83,6 +83,17 @@ def test_sam_turns_boxes_into_outlines(project, tmp_path):
     )
 
 
+@pytest.mark.slow
+def test_sam_drafts_a_scale_ball_as_a_marker(project, tmp_path):
+    pytest.importorskip("transformers")
+    project.import_("images", write_image(tmp_path / "photos/0.jpg", scene(0)[0]))
+    project.prelabel(sam=True)
+    (image,) = project.dataset().samples
+    (marker,) = (draft for draft in image.drafts if draft.label == "marker")
+    (ball,) = (np.array(shape["points"]) for shape in scene(0)[1] if shape["label"] == "marker")
+    assert outline_iou(marker.outline, (ball,)) > 0.7 and "rock" in image.drafts.labels
+
+
 def test_a_renamed_class_does_not_come_back_through_a_suspect_or_a_draft(faulty, trained, tmp_path):
     missing = next(item for item in faulty.suspects().suspects if item.kind == "missing")
     faulty.import_("images", write_image(tmp_path / "new/a.jpg", scene(60)[0]))
