@@ -3,6 +3,7 @@
 import os
 
 # By default an idle OpenMP thread spins for milliseconds. With another program on one of two cores, that made a step
-# sixty times slower; with a short spin it is three times, and alone no slower. OpenMP reads these when torch loads.
-os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+# sixty times slower; with this spin it is six times. A shorter one slows a step on idle cores, as threads fall asleep
+# between operations. OpenMP reads these when torch loads.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 os.environ.setdefault("KMP_BLOCKTIME", "1")

@@ -22,8 +22,10 @@ from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
 from mdata.models.catalog import MODELS, choose_models
 from mdata.models.config import Budget
+from mdata.models.device import best_device
 from mdata.models.training.jobs import Job, expected_seconds, train_split
 from mdata.models.training.loop import DivergedError
+from mdata.models.training.side_by_side import SideBySide
 from mdata.models.training.workers import Workers, open_workers
 from mdata.runs import Run, is_trained, list_runs, new_name
 from mdata.scoring.evaluation import Evaluation
@@ -110,7 +112,7 @@ def _runs(
         for run, jobs in plans:
             with held_alone(run.folder(snapshot.root), f"The run {run.name}"):
                 try:
-                    _train(run, dataset, jobs, workers)
+                    _train(run, dataset, jobs, SideBySide(reporter) if _shares_cores(run, options) else workers)
                 except DivergedError as error:
                     if options.model != "all":
                         raise
@@ -170,6 +172,12 @@ def _job(
     return Job(snapshot, split, config, budget, weights, run.folder(snapshot.root) / split.name, all_seen)
 
 
+def _shares_cores(run: Run, options: TrainOptions) -> bool:
+    """A swarm plans its steps by the pace of a model alone, and a paper's model needs the memory."""
+    is_on_this_cpu = options.ray is None and best_device().device.type == "cpu"
+    return is_on_this_cpu and run.size == "small" and not MODELS[run.model].searches
+
+
 def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> None:
     say = workers.reporter.say
     todo = [job for job in jobs if not is_trained(job.folder)]
@@ -181,7 +189,7 @@ def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> Non
     if seconds := todo[0].budget.seconds:  # models that train side by side can each have more of the time
         todo = [replace(job, budget=Budget(seconds=seconds * len(todo) / turns)) for job in todo]
     first = todo[0]
-    each_s = _OVERHEAD_S + expected_seconds(first)
+    each_s = _OVERHEAD_S + expected_seconds(first) * (1 if seconds else workers.slowdown(len(todo)))
     what = f" for {len(todo)} folds" if todo[1:] else f" for {first.split.name}" * first.split.name.startswith("fold")
     say(f"Training {run.model} ({run.size}){what} on {workers}. This will take {about(turns * each_s)}.")
     run.save(first.snapshot.root)

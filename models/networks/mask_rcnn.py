@@ -111,7 +111,8 @@ class MaskRcnn(Detector):
             rows = (matched >= 0).nonzero()[:, 0]
             rows = rows[target.masks.flatten(1).any(dim=1)[matched[rows]]]
             # Always the same number, repeats and all: each new shape makes the CPU library build its kernels again.
-            rows = rows[torch.randperm(len(rows)).repeat(count)[:count]]
+            shuffled = boxes[rows].sum(dim=1).frac().argsort()  # needs no generator, which threads would share
+            rows = rows[shuffled.repeat(count)[:count]]
             chosen.append(boxes[rows])
             frames = target.mask_frames[matched[rows]]
             wanted.append(mask_targets(target.masks[matched[rows]], frames, boxes[rows], 2 * self.sizes.mask_cells))

@@ -44,7 +44,7 @@ class ProposalNetwork(nn.Module):
         anchors, raw = anchor_grid(maps, self.sizes), flatten_levels([self.coarse(level) for level in hidden], 5)
         stages = {"coarse": (anchors.boxes(0.5 * raw[..., :4]), raw[..., 4:])}
         if self.taps and self.fine:
-            boxes = stages["coarse"][0].detach()
+            boxes = self._detached(stages["coarse"][0])
             images = torch.arange(boxes.shape[0], device=boxes.device)[:, None].expand(boxes.shape[:2]).flatten()
             tapped = self.taps(roi_align(hidden[:1], STRIDES[0], boxes.flatten(0, 1), images, _KERNEL))
             at_anchor = flatten_levels(hidden, tapped.shape[1])
@@ -54,10 +54,14 @@ class ProposalNetwork(nn.Module):
         for name, stage in stages.items() if targets else ():
             dense = dense_loss(anchors, *stage, targets or [], self.config.focal_alpha, self.config.focal_gamma)
             losses[f"{name}_proposals"] = 2 * (dense.score + dense.box) / len(stages)
-        boxes, logits = (column.detach() for column in [*stages.values()][-1])
+        boxes, logits = (self._detached(column) for column in [*stages.values()][-1])
         limits = (anchors.centres + anchors.strides / 2).amax(dim=0).repeat(2)
         boxes = torch.minimum(boxes.clamp(min=0), limits)
         return [_best(boxes[image], logits[image, :, 0], count) for image in range(len(targets or [0]))], losses
+
+    def _detached(self, values: Tensor) -> Tensor:
+        """A diverging model must get as far as its loss, which reports it."""
+        return values.detach().nan_to_num(0, 0, 0) if self.training else values.detach()
 
 
 def _best(boxes: Tensor, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:

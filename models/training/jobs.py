@@ -2,8 +2,9 @@
 
 import math
 import statistics
+import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -31,6 +32,7 @@ from mdata.scoring.scores import Scorer
 CHECKPOINT_EVERY_S = 60.0
 _CHECKPOINT = "checkpoint.pt"
 _THRESHOLD_IMAGES, _LEARNED_AP50 = 30, 0.2  # the images are so many with objects, and so many without
+_ONE_THREAD = threading.Lock()  # for what a process has once: the snapshot, torch's generator and its exporter
 _JUDGING_SHARE = 0.15  # of a trial's steps: how many batches its loss is measured on
 
 
@@ -44,13 +46,17 @@ class Job:
     folder: Path
     seen: frozenset[str] = frozenset()  # content hashes of all the images that the model will have seen
     search_steps: int = 0  # spent before it, on finding its settings
+    check: Callable[[], None] | None = None  # is called at each step, and raises if the job is to stop
 
     def samples(self, ids: Iterable[str]) -> list[Sample]:
-        dataset = _loaded(self.snapshot)
-        return [dataset.by_id[id_] for id_ in ids]
+        with _ONE_THREAD:
+            dataset = _loaded(self.snapshot)
+            return [dataset.by_id[id_] for id_ in ids]
 
     def training(self) -> Training:
-        return Training(build(self.config, self.weights), self.samples(self.split.train_ids), self.budget)
+        with _ONE_THREAD:
+            model = build(self.config, self.weights)
+        return Training(model, self.samples(self.split.train_ids), self.budget)
 
 
 @lru_cache(maxsize=1)
@@ -75,6 +81,8 @@ def train_split(job: Job, reporter: Reporter) -> int:
     def percent_done() -> Iterator[int]:
         shown, saved = 0, time.perf_counter()
         for progress in training.steps():
+            if job.check:
+                job.check()
             if time.perf_counter() - saved > CHECKPOINT_EVERY_S:
                 training.save(checkpoint)
                 saved = time.perf_counter()
@@ -85,7 +93,9 @@ def train_split(job: Job, reporter: Reporter) -> int:
     for _ in reporter.track(percent_done(), f"Training {name}", 100):
         pass
     test = job.samples(job.split.test_ids)
-    network, started = network_for(training.model, len(test)), time.perf_counter()
+    with _ONE_THREAD:
+        network = network_for(training.model, len(test))
+    started = time.perf_counter()
     tracked = reporter.track(predictions(network, test), f"Predicting {name}", len(test))
     predicted = dict(zip(job.split.test_ids, tracked, strict=True))
     seconds_per_image = (time.perf_counter() - started) / max(len(test), 1)

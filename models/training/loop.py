@@ -73,7 +73,6 @@ class Training:
 
     def _step(self, batches: Iterator[tuple[torch.Tensor, list[Target]]]) -> None:
         parts, step = self.config.batch_parts, self.schedule.done
-        torch.default_generator.manual_seed(self.config.seed * 1_000_003 + step)
         if not self.model.training:
             self.model.train()
         self.model.zero_grad()

@@ -32,6 +32,10 @@ class Workers:
         """How many of so many jobs run side by side."""
         return 1
 
+    def slowdown(self, jobs: int) -> float:
+        """How many times as long a step then takes as it does alone."""
+        return 1
+
     def run(self, work: Callable[[Job, Reporter], T], jobs: Sequence[Job]) -> Iterator[tuple[int, T]]:
         """Each job's position and result, as it ends."""
         for position, job in enumerate(jobs):
