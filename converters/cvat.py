@@ -97,8 +97,9 @@ def _add_images(intake: Intake, file: str, root: Element) -> None:
     if clip and not any(intake.folder.listed_image(file, image.path) for image in images):
         _add_frames(intake, file, root, clip, images)
         return
+    usual_subset = root.findtext("meta/*/subset", "").strip()  # once, as a search passes every image
     for image in intake.options.reporter.track(images, "Reading CVAT"):
-        tags = split_named([image.subset or root.findtext("meta/*/subset", "").strip()]) or file_split
+        tags = split_named([image.subset or usual_subset]) or file_split
         intake.add_listed(file, image.path, partial(_labels, image, intake.options), tags)
 
 
