@@ -34,6 +34,7 @@ _INSTANCE_WORD = re.compile(r"segmentationobject\w*|instances?|inst|instanceids|
 _SINGLE_PATCH_SHARE = 0.7  # of instances; the others are cut in two by what lies on them
 _ON_WHITE_SHARE = 0.7  # of masks; in the others, objects may cover much of the frame
 _BORDER_PX = 8  # VOC draws a void line about this wide around each object
+_PALETTE = b"".join(voc_colour(number).to_bytes(3) for number in range(256))
 
 
 class _Traced(NamedTuple):
@@ -368,6 +369,6 @@ def _mask_file(sample: Sample, class_numbers: Mapping[str, int] | None, boxes_on
         fill_outline(pixels, outline_or_box(shape, boxes_only), value)
     image, file = Image.fromarray(pixels), io.BytesIO()
     if class_numbers is not None:
-        image.putpalette(b"".join(voc_colour(number).to_bytes(3) for number in range(256)))
+        image.putpalette(_PALETTE)
     image.save(file, "PNG")
     return file.getvalue()
