@@ -52,6 +52,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a Chinese class name in a Western code page
     gc.set_threshold(200_000)  # imports and labels make millions of objects, and next to no garbage
+    # albumentations would load torch, which takes seconds, only for transforms that a pipeline file may not have.
+    sys.modules.setdefault("albumentations.pytorch", None)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as orderly an end as Ctrl-C
     try:
         app(with_usual_values(sys.argv[1:]))
