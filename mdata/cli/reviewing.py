@@ -187,6 +187,8 @@ def _annotated(result: "RoundTrip") -> Iterator[str]:
         return
     counts = ", ".join(f"{getattr(result, name):,} {name}" for name in ("added", "removed", "redrawn", "relabelled"))
     yield f"Changed {result.images:,} of {many(result.lent, 'image')}. Objects: {counts}."
+    if result.new_classes:
+        yield f"New classes: {', '.join(result.new_classes)}. `mdata classes merge` corrects a mistyped one."
     yield from batch_progress(result.batches)
     yield from unread("Not merged", result.problems)
     if result.problems:
@@ -196,6 +198,6 @@ def _annotated(result: "RoundTrip") -> Iterator[str]:
 
 
 def _drafted(result: "Drafted") -> Iterator[str]:
-    yield f"Drafted {many(result.objects, 'object')} in {many(result.images, 'image')}. They are model-labelled."
+    yield f"Searched {many(result.images, 'image')}. Drafts, which are model-labelled: {result.objects:,}."
     yield from batch_progress(result.batches)
     yield "Next: mdata app, and its view `review: drafts`; or mdata annotate drafts"

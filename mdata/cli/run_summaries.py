@@ -36,7 +36,7 @@ def final(result: FinalRun) -> Iterator[str]:
     yield f"Run {result.run} ({result.model}) has no score, as it trained on all labelled images outside a test set."
     yield f"It is in {result.folder}"
     yield "Next: mdata predict PHOTOS, or mdata select 30 to label more"
-    yield f"With a locked test set: mdata evaluate {result.run} --on test"
+    yield f"If you have a locked test set: mdata evaluate {result.run} --on test"
 
 
 def ranked(result: Ranking) -> Iterator[str]:

@@ -44,7 +44,7 @@ def totals(counts: Counts) -> Iterator[str]:
     ignored = f" ({many(counts.ignored, 'ignore region')})" if counts.ignored else ""
     yield f"The project has {images} and {many(counts.objects, 'object')}{ignored}."
     if counts.drafted:
-        yield f"Drafts waiting for review: {counts.drafts:,}, in {many(counts.drafted, 'image')}."
+        yield f"Drafts waiting for review: {counts.drafts:,}. Images to check: {counts.drafted:,}."
 
 
 def batch_progress(batches: Sequence[Batch]) -> Iterator[str]:
@@ -169,9 +169,9 @@ def augmented(result: Augmented) -> Iterator[str]:
         yield f"Pasted copies that were replaced, as their two photos no longer train together: {result.removed:,}."
     yield from result.notes
     if result.hidden:
-        yield f"Objects that are now too hidden or cut off to be targets, and became ignore regions: {result.hidden:,}."
+        yield f"Objects that are now too hidden or cut off to train on, and became ignore regions: {result.hidden:,}."
     yield from totals(result)
-    yield "Next: mdata kfold --k 10, or mdata split; mdata train if you have done either"
+    yield "Next: mdata train, once there are folds (mdata kfold) or a split (mdata split)"
 
 
 def cleared(result: Augmented) -> Iterator[str]:

@@ -52,7 +52,7 @@ def kfold(repository: Repository, folding: Folding) -> Folded:
         folds=folds,
         worst_share_error=worst_share_error(per_fold),
         allow_leaks=folding.allow_leaks,
-        notes=list(filter(None, [_test_set_note(dataset, units), *uneven])),
+        notes=list(filter(None, [_test_set_note(dataset, units), _pasted_note(dataset), *uneven])),
     )
 
 
@@ -90,6 +90,17 @@ def _test_set_note(dataset: Dataset, units: Units) -> str:
             f"The folds include the {many(tested, 'image')} tagged test. To keep them apart, run `mdata split --keep`."
         )
     return ""
+
+
+def _pasted_note(dataset: Dataset) -> str:
+    pasted = (dataset.by_id[id_] for id_ in dataset.table.ids(dataset.table.is_pasted))
+    parted = sum(len({source.fold for source in dataset.sources_of(copy)}) > 1 for copy in pasted)
+    if not parted:
+        return ""
+    return (
+        f"Pasted copies whose two photos are in different folds, so that fewer models train on them: {parted:,}. "
+        "Run `mdata augment --paste` again to replace them."
+    )
 
 
 def _uneven(name: str, per_fold: np.ndarray, units: Units) -> str:

@@ -141,7 +141,7 @@ def _notes(before: Dataset, after: Dataset, *, is_new: bool) -> Iterator[str]:
         yield f"The split stays as it was. New images that joined it: {sum(old != new for old, new in pairs):,}."
     elif moved := sum(old not in (None, new) for old, new in pairs):
         undo = "" if before.splitting else " To keep that one, run `mdata restore`, then `mdata split --keep`."
-        yield f"This replaces the split that the images had, and {many(moved, 'image')} changed sides.{undo}"
+        yield f"This replaces the split that the images had, and {many(moved, 'image')} moved to another part.{undo}"
     if late := sum(sample.split == "test" for sample in after.labelled_originals) - len(tested):
         yield f"Images tagged test since the lock, which are not used: {late:,}. `mdata split --keep` adds them."
     if tested:

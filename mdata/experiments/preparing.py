@@ -54,13 +54,13 @@ def check_inputs(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) 
 
 def _note_rare_classes(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) -> None:
     trained = {id_ for split in chosen for id_ in split.train_ids}
-    samples = [sample for sample in dataset.samples if sample.id in trained]
+    samples = [sample for sample in dataset.samples if sample.id in trained and sample.is_original]
     images = Counter(name for sample in samples for name in set((sample.objects or NO_OBJECTS).targets.labels))
     limit = min(_FEW_IMAGES, _RARE_SHARE * len(samples))
     if rare := [f"{name} ({count})" for name, count in images.most_common() if count < limit]:
         listed = ", ".join(rare[:5]) + (f" and {len(rare) - 5} more classes" if rare[5:] else "")
         reporter.say(
-            f"Few of the {len(samples):,} training images show {listed}, so expect misses. `mdata select 20 --like "
+            f"Few of the {len(samples):,} training photos show {listed}, so expect misses. `mdata select 20 --like "
             "CLASS` finds more to label, and `mdata augment --paste CLASS` pastes the objects into other photos."
         )
 

@@ -38,6 +38,7 @@ class RoundTrip:
     removed: int = 0
     redrawn: int = 0
     relabelled: int = 0
+    new_classes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # conflicts, and files that cannot be read
     batches: list[Batch] = field(default_factory=list)  # of `mdata select`
 
@@ -65,10 +66,14 @@ def merge_annotations(repository: Repository, folder: Path, *, prefer: Prefer | 
         raise MdataError(f"{folder} was not written by `mdata annotate`. For other labelme files, use `mdata import`.")
     merge = _WorkingCopyMerge(copy, prefer)
     with repository.change("annotate") as change:
+        known = set(change.dataset.classes)
         change.dataset = merge.into(change.dataset)
     copy.save(merge.manifest_after(change.dataset, change.snapshot.id))
     lent, batches = len(merge.manifest.files), list_batches(repository, change.dataset)
-    return RoundTrip(folder, lent, merged=True, **merge.counts, problems=merge.problems, batches=batches)
+    new_classes = [name for name in change.dataset.classes if name not in known]
+    return RoundTrip(
+        folder, lent, merged=True, **merge.counts, new_classes=new_classes, problems=merge.problems, batches=batches
+    )
 
 
 class _WorkingCopyMerge:

@@ -100,7 +100,8 @@ def test_copies_of_parted_photos_never_leak_and_the_same_command_replaces_them(p
 
 
 def test_a_search_and_a_curve_train_on_a_copy_only_with_both_its_sources(imported):
-    imported.augment(paste="marker", copies=5), imported.kfold(2)
+    imported.augment(paste="marker", copies=5)
+    assert "two photos are in different folds" in imported.kfold(2).notes[0]
     dataset = imported.dataset()
     whole = final_split(dataset)
     for part in (search_split(dataset, whole, 0), share_of(dataset, whole, 50, 0)):

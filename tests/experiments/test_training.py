@@ -180,7 +180,7 @@ def test_a_rare_class_is_named_before_training(photos):
     split = Split("final", tuple(image.id for image in samples), ())
     check_inputs(Dataset(classes={"hole": 1, "tear": 2}).updated(samples), [split], listener := Listener())
     assert [message.partition(", so")[0] for message in listener.heard] == [
-        "Few of the 102 training images show hole (2)"
+        "Few of the 102 training photos show hole (2)"
     ]
 
 

@@ -29,6 +29,7 @@ def test_edits_come_back_with_their_ids_and_the_rest_is_untouched(imported, tmp_
     edit_json(folder / "0.json", edit)
     merged = imported.merge_annotations(shutil.move(folder, tmp_path / "returned"))
     assert (merged.images, merged.added, merged.removed, merged.redrawn, merged.relabelled) == (1, 1, 1, 1, 1)
+    assert merged.new_classes == ["boulder"]
     after = objects_of(imported, "0.jpg")
     assert after.ids[:2] == before.ids[:2] and after.ids[2] not in before.ids and not any(after.attributes)
     assert imported.merge_annotations(tmp_path / "returned").images == 0
