@@ -14,6 +14,8 @@ from mdata.app.views import save_audit_views, save_drafts_view
 from mdata.core.objects import Objects, Shape
 from mdata.store.schema import now
 
+pytestmark = pytest.mark.slow
+
 SIZE = np.array([240, 160])
 CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (0.08, 0.12)
 # The run hits the first two, misses the next two, takes the marker for a rock, and sees a rock in cell 5.
@@ -163,7 +165,6 @@ def draw_move_and_delete(visitor, project, boxes):
     return image_id
 
 
-@pytest.mark.slow
 def test_an_edit_changes_only_its_label_in_every_view(app, visitor, fo):
     project, address, boxes = app
     dataset = fo.load_dataset(project.dataset_name, reload=True)

@@ -22,5 +22,5 @@ def test_a_dark_batch_is_unlike_the_training_with_no_embedding(project, tmp_path
     project.import_("images", tmp_path / "new")
     monkeypatch.setenv("MDATA_WEIGHTS", str(tmp_path))
     (finding,) = (finding for finding in project.audit() if finding.kind == "unlike the training")
-    assert finding.message == "6 new images in night are darker or hazier than day trained on."
+    assert finding.message == "6 new images in night are darker or hazier than the training images of day."
     assert {project.dataset().by_id[id_].path.parent.name for id_ in finding.sample_ids} == {"night"}
