@@ -1,11 +1,12 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 
 import mdata
-from making import labels_of, run_mdata, scene, write_image, write_labelme, write_scenes
-from mdata.core.geometry import outline_iou
+from making import labels_of, run_mdata, scene, texture, write_image, write_labelme, write_scenes
+from mdata.core.geometry import box_ious, outline_iou
 from mdata.core.objects import outline_box
 
 
@@ -86,12 +87,13 @@ def test_sam_turns_boxes_into_outlines(project, tmp_path):
 @pytest.mark.slow
 def test_sam_drafts_a_scale_ball_as_a_marker(project, tmp_path):
     pytest.importorskip("transformers")
-    project.import_("images", write_image(tmp_path / "photos/0.jpg", scene(0)[0]))
+    pixels = cv2.circle(texture(0, 160, 120), (40, 60), 14, (220, 30, 30), -1)
+    cv2.fillPoly(pixels, [np.array([(90, 40), (130, 35), (135, 80), (100, 85)])], (225, 220, 200))
+    project.import_("images", write_image(tmp_path / "photos/0.jpg", pixels))
     project.prelabel(sam=True)
     (image,) = project.dataset().samples
-    (marker,) = (draft for draft in image.drafts if draft.label == "marker")
-    (ball,) = (np.array(shape["points"]) for shape in scene(0)[1] if shape["label"] == "marker")
-    assert outline_iou(marker.outline, (ball,)) > 0.7 and "rock" in image.drafts.labels
+    at_ball = box_ious(image.drafts.boxes_xyxy, np.array([[26.0, 46, 55, 75]]))[:, 0] > 0.7
+    assert image.drafts[at_ball].labels == ("marker",) and "rock" in image.drafts.labels
 
 
 def test_a_renamed_class_does_not_come_back_through_a_suspect_or_a_draft(faulty, trained, tmp_path):
