@@ -78,7 +78,7 @@ def by_sam(label: str, reporter: Reporter) -> Callable[[Sample], Draft]:
     def draft(sample: Sample) -> Draft:
         pixels, size = load_image(sample.path, 2 * SIDE_PX), (sample.width, sample.height)
         if sample.objects is None:
-            found = sam.rocks(pixels, *size)
+            found = list(sam.rocks(pixels, *size))
             balls = sort_outlines(pixels, [outline for outline, _ in found], *size).balls if label == _ROCK else []
             shapes = [
                 Shape(label, (), outline, score=score, attributes=attributes)
