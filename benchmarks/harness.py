@@ -21,6 +21,7 @@ started = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
 print("\\n", status, time.perf_counter() - started, usage.ru_maxrss)
 """
+_scratch_databases: set[str] = set()
 
 
 class Timing(NamedTuple):
@@ -48,6 +49,7 @@ def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         os.environ.pop("FIFTYONE_DATABASE_URI", None)
         os.environ.update(FIFTYONE_DATABASE_DIR=f"{folder}/database", FIFTYONE_DO_NOT_TRACK="true")
+        _scratch_databases.add(f"{folder}/database")
         job("mdata_start", folder)
         yield Path(folder)
         _wait_for_mongod()
@@ -102,7 +104,6 @@ def _timed(arguments: list[str], folder: Path, limit_s: float = math.inf) -> Tim
 
 
 def _wait_for_mongod() -> None:
-    """So that every process starts from cold."""
-    folder = os.environ.get("FIFTYONE_DATABASE_DIR")
-    while any(folder in (process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])):
+    """So that every timed process starts from cold. Any other database may be held open by this process."""
+    while any(_scratch_databases.intersection(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"])):
         time.sleep(0.05)
