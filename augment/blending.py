@@ -35,7 +35,7 @@ class _Layers(NamedTuple):
     shade: Plane  # the share of its light that the ground keeps
     around: Plane  # 1 outside the object
 
-    def rows(self, rows: slice, width: int, height: int) -> "_Layers":
+    def rows(self, rows: slice, width: int, height: int) -> _Layers:
         """Those rows, as if the layers were enlarged to that size."""
         across, down = self.opacity.shape[1] / width, len(self.opacity) / height
         matrix = np.array([[across, 0, across / 2 - 0.5], [0, down, down * (rows.start + 0.5) - 0.5]])

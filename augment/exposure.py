@@ -47,7 +47,7 @@ class Exposure:
     grey: bool = False  # an infrared camera
 
     @classmethod
-    def of(cls, pixels: Pixels) -> "Exposure":
+    def of(cls, pixels: Pixels) -> Exposure:
         rows, columns, _ = pixels.shape
         side_px = max(rows, columns)
         side_cells = min(max(side_px / _CELL_PX, _FEWEST_CELLS), _MOST_CELLS)
@@ -65,7 +65,7 @@ class Exposure:
         """A coarse view of the light so far."""
         return self.coarse_scene * self.gain + self.veil
 
-    def through(self, transmission: Field | float, added: Field | float = 0.0) -> "Exposure":
+    def through(self, transmission: Field | float, added: Field | float = 0.0) -> Exposure:
         """After a layer that lets through a share of the light and adds some more."""
         if isinstance(transmission, np.ndarray):
             transmission = in_colour(transmission)

@@ -31,7 +31,7 @@ class Placement:
     @classmethod
     def draw(
         cls, width: int, height: int, severities: Mapping[str, float], bare_boxes_xyxy: Floats, rng: np.random.Generator
-    ) -> "Placement":
+    ) -> Placement:
         """A turn of severity 1 is half a circle; the severity of a mirror is its chance."""
         sign, mirror, flip = rng.random(3).tolist()
         turn = 180 * severities.get("rotate", 0) * (1 if sign < 0.5 else -1)

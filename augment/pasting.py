@@ -52,7 +52,7 @@ class Paste:
     mirror: bool
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Paste":
+    def from_json(cls, stored: Mapping[str, Any]) -> Paste:
         region, place = tuple(stored["region"]), tuple(stored["place"])
         return cls(stored["donor_id"], stored["shape_key"], region, place, stored["mirror"])
 

@@ -43,7 +43,7 @@ class Surroundings:
     usual: NDArray[np.float32]  # (channels,): of the whole photo
 
     @classmethod
-    def of(cls, cutout: Cutout, small: Pixels) -> "Surroundings":
+    def of(cls, cutout: Cutout, small: Pixels) -> Surroundings:
         """`small` is the donor's `thumbnail`."""
         look = _look(small)
         scale = _cells_per_px(cutout.donor, small)

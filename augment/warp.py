@@ -24,18 +24,18 @@ class Warp:
     size: Size
 
     @classmethod
-    def identity(cls, size: Size) -> "Warp":
+    def identity(cls, size: Size) -> Warp:
         return cls(np.eye(3), box_ring((0, 0, *size)), size)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Warp":
+    def from_json(cls, stored: dict[str, Any]) -> Warp:
         width, height = stored["size"]
         return cls(np.array(stored["matrix"]), np.reshape(stored["visible"], (-1, 2)), (width, height))
 
     def to_json(self) -> dict[str, Any]:
         return {"matrix": self.matrix.tolist(), "visible": self.visible.tolist(), "size": list(self.size)}
 
-    def then(self, move: Floats, size: Size) -> "Warp":
+    def then(self, move: Floats, size: Size) -> Warp:
         """Followed by a (3, 3) move into a frame of that size."""
         matrix = move @ self.matrix
         in_frame = shapely.Polygon(_projected(self.visible, matrix)).intersection(shapely.box(0, 0, *size))

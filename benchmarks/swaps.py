@@ -49,7 +49,7 @@ def with_swaps(samples: list[Sample], seed: int) -> tuple[list[Sample], set[str]
     }
 
     def swapped(objects: Objects) -> Objects:
-        return replace(objects, labels=tuple(map(swaps.get, objects.ids, objects.labels)))
+        return replace(objects, labels=tuple(map(swaps.get, objects.ids, objects.labels, strict=True)))
 
     return [replace(sample, objects=swapped(sample.objects)) for sample in samples], set(swaps)
 

@@ -306,7 +306,7 @@ def _mask_outline(element: Element) -> Outline:
     """Its runs go along the rows of its box, and start with the background."""
     left, top, width, height = (int(_number(element, name)) for name in ("left", "top", "width", "height"))
     runs = np.array([number_in(run, "`rle`") for run in element.get("rle", "").split(",")], dtype=np.int64)
-    if min(width, height, runs.min()) < 0 or width * height > MAX_PIXELS or runs.sum() != width * height:
+    if min(width, height, int(runs.min())) < 0 or width * height > MAX_PIXELS or runs.sum() != width * height:
         raise LabelError(f"its `rle` does not fill its {width}x{height} pixels")
     return outline_of_mask(mask_of_runs(runs).reshape(height, width), left, top)
 

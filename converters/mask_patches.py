@@ -96,7 +96,7 @@ class Mask:
             return np.asarray((self._palette == 255).all(axis=1)[codes])
         return np.asarray(codes == (WHITE if self._is_colour else 255))
 
-    def instances(self, classes: "Mask") -> list[Region]:
+    def instances(self, classes: Mask) -> list[Region]:
         """Each with the class that most of its pixels have, and then what else the class mask shows."""
         if classes.size != self.size:
             raise LabelError("the instance mask and the class mask differ in size")

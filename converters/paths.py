@@ -70,7 +70,7 @@ def subset_words(folder: str) -> frozenset[str]:
 def words_apart(first_folder: str, second_folder: str) -> tuple[frozenset[str], frozenset[str]]:
     """The subset words of each, from where the two paths part. A folder above both may be called `cam1` too."""
     first, second = first_folder.split(os.sep), second_folder.split(os.sep)
-    shared = sum(takewhile(bool, map(str.__eq__, first, second)))
+    shared = sum(takewhile(bool, map(str.__eq__, first, second, strict=False)))
     return subset_words(os.sep.join(first[shared:])), subset_words(os.sep.join(second[shared:]))
 
 

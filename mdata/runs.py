@@ -68,7 +68,7 @@ class Run:
     @classmethod
     def begin(
         cls, name: str, model: str, snapshot: str, dataset: Dataset, seed: int, budget: str, splits: Sequence[Split]
-    ) -> "Run":
+    ) -> Run:
         packages = ("mdata",) if model == EXTERNAL else ("mdata", "torch", "torchvision", "timm")
         started, versions = datetime.now().astimezone().isoformat(), {package: version(package) for package in packages}
         return cls(name, model, snapshot, dict(dataset.classes), seed, budget, tuple(splits), started, versions)
@@ -91,7 +91,7 @@ class Run:
     def save(self, root: Path) -> None:
         write_record(self.folder(root) / _RECORD, self)
 
-    def finish(self, root: Path) -> "Run":
+    def finish(self, root: Path) -> Run:
         finished = replace(self, finished=True)
         finished.save(root)
         return finished

@@ -70,7 +70,7 @@ class ModelConfig:
     warm_up_steps: Count = 25
     drops: tuple[Share, ...] = ()  # shares of the run at which the rate falls to a tenth; none for an even decay
 
-    def changed(self, settings: Mapping[str, Any]) -> "ModelConfig":
+    def changed(self, settings: Mapping[str, Any]) -> ModelConfig:
         """With a user's settings, checked."""
         current = asdict(self)
         free = [name for name in current if name not in ("model", "size", "classes", "seed", "effects")]

@@ -22,11 +22,11 @@ class Pretrained(NamedTuple):
     repository: str | None = None  # on the model hub
 
     @classmethod
-    def backbone(cls, name: str) -> "Pretrained":
+    def backbone(cls, name: str) -> Pretrained:
         return cls.of_timm(f"{name}.{_TAGS.get(name, 'a1_in1k')}")
 
     @classmethod
-    def of_timm(cls, tagged: str) -> "Pretrained":
+    def of_timm(cls, tagged: str) -> Pretrained:
         url = f"https://huggingface.co/timm/{tagged}/resolve/main/{_HUB_FILE}"
         return cls(f"{tagged}.safetensors", url, f"timm/{tagged}")
 

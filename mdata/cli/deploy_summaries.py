@@ -1,7 +1,5 @@
 """Predictions and measurements in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The commands that freeze a dataset, and show what has changed since."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 

@@ -152,7 +152,7 @@ def prelabel(
     show(result, as_json, _drafted)
 
 
-def _suspects(result: "Suspects") -> Iterator[str]:
+def _suspects(result: Suspects) -> Iterator[str]:
     kinds = "".join(
         f"; {count:,} {kind}" for kind, count in Counter(suspect.kind for suspect in result.suspects).most_common()
     )
@@ -167,7 +167,7 @@ def _suspects(result: "Suspects") -> Iterator[str]:
         yield "Next: mdata app, and its view `review: suspect labels`"
 
 
-def _selected(result: "Selected") -> Iterator[str]:
+def _selected(result: Selected) -> Iterator[str]:
     why = f"the most like {result.like}" if result.like else "chosen for their variety"
     why += f" and for the uncertainty of {result.run}" if result.run else ""
     yield f"Tagged {many(len(result.selected), 'image')} {result.tag}, {why}. Left to choose from: {result.left:,}."
@@ -178,7 +178,7 @@ def _selected(result: "Selected") -> Iterator[str]:
     yield f"Next: {drafting}mdata annotate {result.tag}; or mdata app, and its view `review: {result.tag}`"
 
 
-def _annotated(result: "RoundTrip") -> Iterator[str]:
+def _annotated(result: RoundTrip) -> Iterator[str]:
     if not result.merged:
         yield f"Wrote {many(result.lent, 'image')} to {result.folder}. Edit them in labelme, on any computer."
         yield from batch_progress(result.batches)
@@ -197,7 +197,7 @@ def _annotated(result: "RoundTrip") -> Iterator[str]:
         yield f"Next: {after_batches(result.batches)}" if result.batches else "Next: mdata evaluate"
 
 
-def _drafted(result: "Drafted") -> Iterator[str]:
+def _drafted(result: Drafted) -> Iterator[str]:
     yield f"Searched {many(result.images, 'image')}. Drafts, which are model-labelled: {result.objects:,}."
     yield from batch_progress(result.batches)
     yield "Next: mdata app, and its view `review: drafts`; or mdata annotate drafts"

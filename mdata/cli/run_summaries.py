@@ -1,7 +1,5 @@
 """Runs, studies and comparisons in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

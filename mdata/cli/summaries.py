@@ -1,7 +1,5 @@
 """Each command's result in words."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -3,7 +3,7 @@
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,7 +12,6 @@ from mdata.core.progress import Reporter
 if TYPE_CHECKING:
     from mdata.project import Project
 
-T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 AllowLeaks = Annotated[bool, typer.Option("--allow-leaks", help="Ignore families, to compare with published figures.")]
 Lang = Annotated[Literal["en", "zh"] | None, typer.Option(help="The report's language.", show_default="the system's")]
@@ -36,7 +35,7 @@ class TerminalReporter(Reporter):
     def say(self, message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
 
-    def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    def track[T](self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
         if not sys.stderr.isatty() or (isinstance(items, Sized) and not items):
             return iter(items)
         from rich.console import Console
@@ -46,7 +45,7 @@ class TerminalReporter(Reporter):
         return iter(track(items, escape(description), total, console=Console(stderr=True), transient=True))
 
 
-def open_project(*, store: bool = True) -> "Project":
+def open_project(*, store: bool = True) -> Project:
     """With `store`, the database starts while the rest is imported."""
     if store:
         from mdata.store.service import start_early
@@ -57,7 +56,7 @@ def open_project(*, store: bool = True) -> "Project":
     return Project(reporter=TerminalReporter())
 
 
-def show(result: T, as_json: bool, describe: Callable[[T], Iterable[str]]) -> None:
+def show[T](result: T, as_json: bool, describe: Callable[[T], Iterable[str]]) -> None:
     if as_json:
         import json
 

@@ -53,7 +53,7 @@ class Changes:
     otherwise_changed: int  # images: their tags, fields, paths or attributes
 
     @classmethod
-    def of(cls, pairs: Iterable[tuple[Sample | None, Sample | None]]) -> "Changes":
+    def of(cls, pairs: Iterable[tuple[Sample | None, Sample | None]]) -> Changes:
         """Each pair is an image before and after, and the two differ."""
         labels, images = Counter[str](), Counter[str]()
         for old, new in pairs:

@@ -75,17 +75,17 @@ class Dataset:
         """The `sources_of` them all, each once."""
         return list(dict.fromkeys(source for sample in samples for source in self.sources_of(sample)))
 
-    def updated(self, samples: Iterable[Sample]) -> "Dataset":
+    def updated(self, samples: Iterable[Sample]) -> Dataset:
         """With `samples` in the place of those that have their ids, and the others of them at the end."""
         return self.changed({sample.id: sample for sample in samples})
 
-    def without(self, ids: Iterable[str]) -> "Dataset":
+    def without(self, ids: Iterable[str]) -> Dataset:
         return self.changed(dict.fromkeys(ids))
 
-    def changed(self, changes: Mapping[str, Sample | None]) -> "Dataset":
+    def changed(self, changes: Mapping[str, Sample | None]) -> Dataset:
         return replace(self, by_id=self.by_id.changed(changes)) if changes else self
 
-    def with_classes(self, names: Iterable[str]) -> "Dataset":
+    def with_classes(self, names: Iterable[str]) -> Dataset:
         """With an id for each of `names` that has none."""
         new = [name for name in dict.fromkeys(names) if name not in self.classes and name != IGNORE_LABEL]
         if not new:

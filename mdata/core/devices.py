@@ -6,11 +6,9 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from mdata.core.errors import UsageError
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 DEVICE_VARIABLE = "MDATA_DEVICE"
 _CHOICES = ("auto", "cpu", "cuda")
@@ -35,7 +33,7 @@ def using_device(choice: str | None) -> Iterator[None]:
         os.environ[DEVICE_VARIABLE] = before
 
 
-def on_chosen_device(function: Function) -> Function:
+def on_chosen_device[Function: Callable[..., Any]](function: Function) -> Function:
     """Gives a function that takes `**options` one more: `device`."""
 
     @wraps(function)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -15,8 +14,6 @@ from filelock import FileLock, Timeout
 from mdata.core.errors import MdataError
 from mdata.core.ids import stable_id
 from mdata.core.progress import Reporter
-
-T = TypeVar("T")
 
 PROJECT_FILE = "mdata.toml"
 WORK_FOLDER = "mdata-work"
@@ -57,7 +54,7 @@ def remove(file: Path) -> None:
         _when_free(file, lambda: os.unlink(file))
 
 
-def _when_free(path: Path, action: Callable[[], T]) -> T:
+def _when_free[T](path: Path, action: Callable[[], T]) -> T:
     """Windows changes no file that another program has open. Virus scanners and sync clients soon let go."""
     deadline = time.monotonic() + PATIENCE_S
     while True:
@@ -121,7 +118,7 @@ def write_record(file: Path, record: object) -> None:
     write_atomically(file, msgspec.json.format(msgspec.json.encode(record)), durable=True)
 
 
-def read_record(file: Path, kind: type[T], cure: str = "Put it back from a backup, or delete its folder.") -> T:
+def read_record[T](file: Path, kind: type[T], cure: str = "Put it back from a backup, or delete its folder.") -> T:
     """`kind` is a dataclass whose field `format` has today's version as its default."""
     try:
         record = msgspec.json.decode(_when_free(file, file.read_bytes), type=dict)

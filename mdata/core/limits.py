@@ -4,11 +4,9 @@ import inspect
 from collections.abc import Callable, Mapping
 from functools import wraps
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from mdata.core.errors import UsageError
-
-Class = TypeVar("Class", bound=type)
 
 
 class Limit(NamedTuple):
@@ -85,7 +83,7 @@ def _check(name: str, value: Any, limit: Limit) -> None:
         raise UsageError(f"{flag} must be {limit.describe()}, not {value!r}.")
 
 
-def with_checked_numbers(cls: Class) -> Class:
+def with_checked_numbers[Class: type](cls: Class) -> Class:
     """Makes each public method check its numeric arguments before it does anything."""
     for name, method in inspect.getmembers(cls, inspect.isfunction):
         if not name.startswith("_"):

@@ -76,7 +76,7 @@ class Objects:
             raise ValueError(f"every column of Objects must have {count} rows, as the labels do")
 
     @classmethod
-    def of(cls, shapes: Iterable[Shape]) -> "Objects":
+    def of(cls, shapes: Iterable[Shape]) -> Objects:
         """Columns from rows."""
         columns = tuple(zip(*shapes, strict=True)) or ((),) * len(Shape._fields)
         labels, boxes, outlines, ignore, scores, ids, attributes = columns
@@ -91,7 +91,7 @@ class Objects:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Objects"]) -> "Objects":
+    def joined(cls, parts: Sequence[Objects]) -> Objects:
         """The rows of all the parts, end to end."""
 
         def column(name: str) -> Any:
@@ -106,9 +106,9 @@ class Objects:
     def __iter__(self) -> Iterator[Shape]:
         scores = [None if score != score else score for score in self.scores.tolist()]
         boxes, ignore = self.boxes_xyxy.tolist(), self.ignore.tolist()
-        return map(Shape, self.labels, boxes, self.outlines, ignore, scores, self.ids, self.attributes)
+        return map(Shape, self.labels, boxes, self.outlines, ignore, scores, self.ids, self.attributes, strict=True)
 
-    def __getitem__(self, index: NDArray[Any] | slice) -> "Objects":
+    def __getitem__(self, index: NDArray[Any] | slice) -> Objects:
         rows = [] if isinstance(index, slice) else np.arange(len(self))[index].tolist()
 
         def picked(column: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -125,11 +125,11 @@ class Objects:
         )
 
     @property
-    def targets(self) -> "Objects":
+    def targets(self) -> Objects:
         """The objects that a detector should find: all but the ignore regions."""
         return self[~self.ignore] if np.count_nonzero(self.ignore) else self
 
-    def ignoring(self, which: Flags) -> "Objects":
+    def ignoring(self, which: Flags) -> Objects:
         """With the objects for which `which` is true turned into ignore regions."""
         return replace(self, ignore=self.ignore | which)
 
@@ -142,7 +142,7 @@ class Objects:
         """Per object, how many of `points()` each of its rings has."""
         return [[len(ring) for ring in outline] for outline in self.outlines]
 
-    def renamed(self, changes: Mapping[str, str | None]) -> "Objects":
+    def renamed(self, changes: Mapping[str, str | None]) -> Objects:
         """With each label that `changes` names replaced, or dropped for None; itself if there is none."""
         if changes.keys().isdisjoint(self.labels):
             return self
@@ -153,7 +153,7 @@ class Objects:
     def digest(self, classes: Mapping[str, int] | None = None) -> str:
         """Equal for equal objects, whatever their ids; and, given the `classes`, whatever those are called."""
         return stable_id(
-            self.labels if classes is None else tuple(map(classes.get, self.labels, self.labels)),
+            self.labels if classes is None else tuple(map(classes.get, self.labels, self.labels, strict=True)),
             to_steps(self.boxes_xyxy).tobytes(),
             to_steps(self.points()).tobytes() if any(self.outlines) else b"",
             self.ring_lengths(),
@@ -161,7 +161,7 @@ class Objects:
             [sorted(attributes.items()) for attributes in self.attributes],
         )
 
-    def with_ids(self, seed: str) -> "Objects":
+    def with_ids(self, seed: str) -> Objects:
         """These objects, with an id made from `seed` for each that has none."""
         if all(self.ids):
             return self

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, Self, TypeVar
-
-V = TypeVar("V")
+from typing import Self
 
 
 @dataclass(frozen=True, eq=False)
-class Overlay(Mapping[str, V], Generic[V]):
+class Overlay[V](Mapping[str, V]):
     base: Mapping[str, V] = field(default_factory=dict)  # may load its values only when they are asked for
     changes: Mapping[str, V | None] = field(default_factory=dict)  # None removes the key
 

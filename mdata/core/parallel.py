@@ -4,10 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _MAX_PROCESSES = 8  # each takes about 70 MB
 
@@ -19,7 +15,7 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-def map_threads(work: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
+def map_threads[T, R](work: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
     """`map`, in order, with only a few items in flight: memory stays flat and Ctrl-C is quick."""
     workers = workers or core_count()
     in_flight: deque[Future[R]] = deque()
@@ -35,7 +31,7 @@ def map_threads(work: Callable[[T], R], items: Iterable[T], workers: int | None 
         pool.shutdown(cancel_futures=True)
 
 
-def map_processes(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_processes[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, in order, for much work that is made of short calls, between which threads wait for the interpreter.
 
     Starting takes about a second. Unlike `multiprocessing`, joblib does not run the user's script again in each worker.

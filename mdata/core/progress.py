@@ -1,9 +1,6 @@
 """How long work tells its caller where it stands."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Reporter:
@@ -12,7 +9,7 @@ class Reporter:
     def say(self, message: str) -> None:
         """Announce something the user should know before the result, such as a download or an estimate."""
 
-    def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    def track[T](self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
         """Yield `items`, showing how many of `total` are done."""
         return iter(items)
 

@@ -110,16 +110,16 @@ class Sample:
         """Whether it may train or be scored."""
         return self.is_labelled and not self.is_excluded
 
-    def tagged(self, tag: str) -> "Sample":
+    def tagged(self, tag: str) -> Sample:
         """Itself if it has the tag already. An image is in one split, so the tag of a split replaces the others."""
         if tag in SPLITS:
             return self.in_split(tag)
         return self if tag in self.tags else replace(self, tags=(*self.tags, tag))
 
-    def untagged(self, tag: str) -> "Sample":
+    def untagged(self, tag: str) -> Sample:
         return replace(self, tags=tuple(other for other in self.tags if other != tag)) if tag in self.tags else self
 
-    def in_split(self, split: str | None) -> "Sample":
+    def in_split(self, split: str | None) -> Sample:
         """In that split alone, or in none; itself if it is so already."""
         wanted = (split,) if split else ()
         if self.splits == wanted:
@@ -131,7 +131,7 @@ class Sample:
         marks = [(m.label, m.kind, to_steps(m.points).tobytes(), sorted(m.attributes.items())) for m in self.marks]
         return stable_id(None if self.objects is None else self.objects.digest(classes), marks)
 
-    def renamed(self, changes: Mapping[str, str | None]) -> "Sample":
+    def renamed(self, changes: Mapping[str, str | None]) -> Sample:
         """With its classes renamed or dropped; itself if it has none of them."""
         objects = self.objects and self.objects.renamed(changes)
         drafts = self.drafts and self.drafts.renamed(changes)

@@ -49,7 +49,7 @@ class Table:
     drafts: NDArray[np.void]
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], classes: Mapping[str, int]) -> "Table":
+    def of(cls, samples: Sequence[Sample], classes: Mapping[str, int]) -> Table:
         images = np.array([_image_row(sample, classes) for sample in samples], IMAGE_ROW)
         labels = Objects.joined([sample.objects for sample in samples if sample.objects])
         objects = np.empty(len(labels), OBJECT_ROW)
@@ -61,7 +61,7 @@ class Table:
         return cls(images, objects, np.array(drafts, DRAFT_ROW))
 
     @classmethod
-    def from_bytes(cls, parts: Sequence[Sequence[bytes]]) -> "Table":
+    def from_bytes(cls, parts: Sequence[Sequence[bytes]]) -> Table:
         """Tables as `to_bytes` gave them, end to end."""
         images, objects, drafts = (b"".join(part[array] for part in parts) for array in range(3))
         return cls(
@@ -96,13 +96,13 @@ class Table:
         """Whether it may train."""
         return np.asarray(self["is_labelled"] & ~self.is_excluded)
 
-    def take(self, rows: Flags | Indices) -> "Table":
+    def take(self, rows: Flags | Indices) -> Table:
         rows = np.arange(len(self))[rows]
         objects = self.objects.take(_ranges(self["objects"], rows))
         drafts = self.drafts.take(_ranges(self["drafts"], rows))
         return Table(self.images.take(rows), objects, drafts)
 
-    def changed(self, changes: Mapping[str, Sample | None], classes: Mapping[str, int]) -> "Table":
+    def changed(self, changes: Mapping[str, Sample | None], classes: Mapping[str, int]) -> Table:
         """With these samples in the place of those of their ids, in the order of the images' numbers."""
         kept = self.take(~self.among("id", changes))
         new = Table.of([sample for sample in changes.values() if sample], classes)

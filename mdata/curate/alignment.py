@@ -26,7 +26,7 @@ class Alignment(NamedTuple):
     first_box: Box  # the part of each that is compared: all of it, or a panel of a mosaic
     second_box: Box
 
-    def reversed(self) -> "Alignment":
+    def reversed(self) -> Alignment:
         return Alignment(np.asarray(cv2.invertAffineTransform(self.matrix), float), self.second_box, self.first_box)
 
 

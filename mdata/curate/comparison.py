@@ -68,7 +68,7 @@ class Comparison(NamedTuple):
         """Frame on frame, with nothing changed but the encoding, size, brightness or orientation."""
         return self.overlap > 0.97 and self.correlation >= 0.95 and self.difference <= _MAX_SAME_DIFFERENCE
 
-    def reversed(self) -> "Comparison":
+    def reversed(self) -> Comparison:
         matrix = cv2.invertAffineTransform(np.array(self.matrix, float).reshape(2, 3))
         first_xyxy, second_xyxy = self.overlaps_xyxy
         return self._replace(matrix=tuple(matrix.ravel().tolist()), overlaps_xyxy=(second_xyxy, first_xyxy))

@@ -45,7 +45,7 @@ def cache_file(repository: Repository) -> Path:
 
 
 @contextmanager
-def open_embeddings(repository: Repository) -> Iterator["Embeddings"]:
+def open_embeddings(repository: Repository) -> Iterator[Embeddings]:
     file = cache_file(repository)
     file.parent.mkdir(parents=True, exist_ok=True)
     try:

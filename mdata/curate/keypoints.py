@@ -51,7 +51,7 @@ class Poses(NamedTuple):
     mirrored: Flags
 
     @classmethod
-    def of(cls, keypoints: Keypoints) -> "Poses":
+    def of(cls, keypoints: Keypoints) -> Poses:
         points = np.empty(len(keypoints), np.complex64)
         points.real, points.imag = keypoints["x"], keypoints["y"]
         axes = _DIRECTIONS[keypoints["angle"]] * _SIZES[keypoints["level"]]

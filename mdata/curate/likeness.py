@@ -44,7 +44,7 @@ _decode_comparison = msgspec.msgpack.Decoder(Comparison | None).decode
 @contextmanager
 def open_likeness(
     samples: Sequence[Sample], cache_folder: Path, reporter: Reporter, *, with_absent: bool = False
-) -> Iterator["Likeness"]:
+) -> Iterator[Likeness]:
     """`with_absent` lets a picture take part by its fingerprint, though its file is gone or has changed."""
     cache_folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -20,7 +20,7 @@ class Matches(NamedTuple):
     second_sizes: Points  # real: pixels of the second image for each of its keypoint's level
 
     @classmethod
-    def of(cls, first_keypoints: Keypoints, second_keypoints: Keypoints) -> "Matches":
+    def of(cls, first_keypoints: Keypoints, second_keypoints: Keypoints) -> Matches:
         first, second = Poses.of(first_keypoints), Poses.of(second_keypoints)
         mirrored = first.mirrored != second.mirrored
         first_points = np.where(mirrored, first.points.conj(), first.points)
@@ -28,10 +28,10 @@ class Matches(NamedTuple):
         factors = np.asarray(second.axes / first_axes, np.complex64)
         return cls(first_points, second.points, factors, mirrored, np.abs(second.axes))
 
-    def at(self, index: object) -> "Matches":
+    def at(self, index: object) -> Matches:
         return Matches(*(column[index] for column in self))  # type: ignore[call-overload]
 
-    def agree_with(self, others: "Matches", tolerance: float) -> Flags:
+    def agree_with(self, others: Matches, tolerance: float) -> Flags:
         """Whether each of two matches predicts where the other lies, to within that share. The arrays broadcast."""
         first_step = others.first_points - self.first_points
         second_step = others.second_points - self.second_points

@@ -30,7 +30,7 @@ class Sides:
     untagged: Set[str] = frozenset()  # originals that are in train for want of a split
 
     @classmethod
-    def find(cls, dataset: Dataset, *, allow_leaks: bool = False) -> "Sides":
+    def find(cls, dataset: Dataset, *, allow_leaks: bool = False) -> Sides:
         """By the images' tags. If any is held out, all must have their families."""
         is_split = has_held_out(dataset)
         left_out, leaking = _too_close(dataset, allow_leaks) if is_split else (set(), set())
@@ -44,7 +44,7 @@ class Sides:
         return cls(sides, leaking, untagged)
 
     @classmethod
-    def of_fold(cls, dataset: Dataset, fold: int) -> "Sides":
+    def of_fold(cls, dataset: Dataset, fold: int) -> Sides:
         (split,) = fold_splits(dataset, fold)
         sides: dict[str, str | None] = {
             **dict.fromkeys(split.train_ids, "train"),

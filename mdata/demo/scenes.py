@@ -36,7 +36,7 @@ def belt_defects(rng: np.random.Generator) -> tuple[Pixels, Objects]:
     canvas = Canvas(rng, (0.3, 0.3, 0.31), 0.16)
     for x, y, length, shade in rng.uniform((0, 0, 30, 0.2), (WIDTH, HEIGHT, 160, 0.42), (14, 4)):
         canvas.bar((x, y), (x + rng.normal(0, 3), y + length), 1.5, (shade,) * 3)
-    for place in _places(rng, rng.choice([0, 0, 0, 1, 2, 3])):
+    for place in _places(rng, int(rng.choice([0, 0, 0, 1, 2, 3]))):
         canvas.label("defect", canvas.round(place, radius := rng.uniform(6, 11), _COAL, sides=9, ragged=0.35))
         for _ in range(3):
             fibre = 0.6 * radius * _heading(rng)
@@ -65,7 +65,7 @@ def people(rng: np.random.Generator) -> tuple[Pixels, Objects]:
     for x in rng.uniform(0, WIDTH, 4):
         canvas.bar((x, 0), (x + rng.normal(0, 8), rng.uniform(0.6, 0.8) * HEIGHT), 9, (0.34, 0.3, 0.26), 2)
     _scatter(canvas, 15, _GANGUE, (0.8 * HEIGHT, HEIGHT))
-    for x, _ in _places(rng, rng.choice([0, 1, 1, 2, 2, 3])):
+    for x, _ in _places(rng, int(rng.choice([0, 1, 1, 2, 2, 3]))):
         unit, cloth = rng.uniform(6, 13), [(0.75, 0.36, 0.1), (0.16, 0.25, 0.5)][rng.integers(2)]
         head = np.array([x, rng.uniform(0.72, 0.92) * HEIGHT - 9 * unit])
         limbs = [((0.0, 1.0), (0.0, 5.0), 2.3)]  # from, to and width, in units from the head

@@ -104,7 +104,7 @@ def learning_curve(root: Path, dataset: Dataset, runs: Sequence[Run], evaluation
     notes = evaluation.warnings()
     if epochs < _LEAST_EPOCHS:
         notes.append(f"The last model trained for only {epochs:.1f} epochs, too few to show that the curve is flat.")
-    overall = gain(half[:, 0], whole[:, 0], families.max() + 1, epochs)
+    overall = gain(half[:, 0], whole[:, 0], int(families.max()) + 1, epochs)
     return Curve(evaluation.run, evaluation.box, evaluation.mask, points, overall, classes, notes)
 
 

@@ -53,13 +53,13 @@ class Ranking:
     """Of several models, by box AP. `run`, `box` and `mask` are those of the first."""
 
     run: str
-    box: "AveragePrecision | None"
-    mask: "AveragePrecision | None"
-    runs: list["Evaluation | FinalRun"]
+    box: AveragePrecision | None
+    mask: AveragePrecision | None
+    runs: list[Evaluation | FinalRun]
     diverged: list[str]  # the runs that have no model and no score
 
     @classmethod
-    def of(cls, runs: list["Evaluation | FinalRun"], diverged: list[str]) -> "Ranking":
+    def of(cls, runs: list[Evaluation | FinalRun], diverged: list[str]) -> Ranking:
         ranked = sorted(runs, key=lambda run: -run.box.ap if run.box else 0)
         return cls(ranked[0].run, ranked[0].box, ranked[0].mask, ranked, diverged)
 

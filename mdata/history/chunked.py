@@ -69,9 +69,7 @@ class ChunkedSamples(Mapping[str, Sample]):
     def __len__(self) -> int:
         return len(self.table)
 
-    def changed(
-        self, changes: Mapping[str, Sample | None], paths: Paths, classes: Mapping[str, int]
-    ) -> "ChunkedSamples":
+    def changed(self, changes: Mapping[str, Sample | None], paths: Paths, classes: Mapping[str, int]) -> ChunkedSamples:
         """Stores the blocks that `changes` touch. The other samples in them are copied without being decoded."""
         by_stretch: dict[int, dict[str, Sample | None]] = defaultdict(dict)
         for id_, sample in changes.items():
@@ -89,7 +87,7 @@ class ChunkedSamples(Mapping[str, Sample]):
             after._decoded = {id_: sample for id_, sample in decoded.items() if sample}
         return after
 
-    def ids_unlike(self, other: "ChunkedSamples") -> list[str]:
+    def ids_unlike(self, other: ChunkedSamples) -> list[str]:
         """Of the samples that the two store differently."""
         ids: list[str] = []
         for stretch in sorted(self.blocks.keys() | other.blocks.keys()):
@@ -169,7 +167,7 @@ class ChunkedLedger(StoredLines):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def changed(self, changes: Mapping[str, LedgerLine | None], chunks: Chunks, paths: Paths) -> "ChunkedLedger":
+    def changed(self, changes: Mapping[str, LedgerLine | None], chunks: Chunks, paths: Paths) -> ChunkedLedger:
         if not changes:
             return self
         parts: list[tuple[str | None, list[str]]] = list(zip(self.names, map(list, self._parts), strict=True))

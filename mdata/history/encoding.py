@@ -94,13 +94,13 @@ def encode_sample(sample: Sample, paths: Paths, classes: Mapping[str, int]) -> b
     document = {"path": paths.relative(sample.path), **_document(sample)}
     if sample.objects:
         labels = sample.objects.labels
-        document["objects"]["labels"] = list(map(classes.get, labels, labels))
+        document["objects"]["labels"] = list(map(classes.get, labels, labels, strict=True))
     return bson.encode(document)
 
 
 def decode_sample(stored: dict[str, Any], paths: Paths, class_names: Mapping[int, str]) -> Sample:
     if objects := stored["objects"]:
-        objects["labels"] = list(map(class_names.get, objects["labels"], objects["labels"]))
+        objects["labels"] = list(map(class_names.get, objects["labels"], objects["labels"], strict=True))
     return Sample(
         Path(paths.absolute(stored["path"])),
         stored["name"],

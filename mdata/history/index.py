@@ -26,20 +26,20 @@ class Index:
     rows: NDArray[np.void]  # in the order of their ids
 
     @classmethod
-    def load(cls, root: Path, stored: StoredDataset, snapshot_id: str | None) -> "Index | None":
+    def load(cls, root: Path, stored: StoredDataset, snapshot_id: str | None) -> Index | None:
         data, heading = _file(root).read_bytes() if _file(root).exists() else b"", _heading(stored, snapshot_id)
         if not data.startswith(heading) or (len(data) - len(heading)) % _ROW.itemsize:
             return None
         return cls(np.frombuffer(data, _ROW, offset=len(heading)))
 
     @classmethod
-    def unknown(cls, ids: Sequence[str]) -> "Index":
+    def unknown(cls, ids: Sequence[str]) -> Index:
         return cls(np.empty(0, _ROW)).with_stamps(dict.fromkeys(ids, NO_STAMP), agree=False)
 
     def save(self, root: Path, stored: StoredDataset, snapshot_id: str | None) -> None:
         write_atomically(_file(root), _heading(stored, snapshot_id) + self.rows.tobytes())
 
-    def scanned(self, stored: StoredDataset) -> tuple["Index", list[str]]:
+    def scanned(self, stored: StoredDataset) -> tuple[Index, list[str]]:
         """The index as it will be once the returned ids have been read: those that are changed, new or gone."""
         ids, stamps = stored.stamps()
         positions, is_known = self._find(ids)
@@ -58,7 +58,7 @@ class Index:
         known = self.rows[positions[is_known]]
         return dict(zip(hex_ids(known["id"]), known["stamp"].tolist(), strict=True))
 
-    def with_stamps(self, stamps: Mapping[str, int], *, agree: bool) -> "Index":
+    def with_stamps(self, stamps: Mapping[str, int], *, agree: bool) -> Index:
         if not stamps:
             return self
         new = np.empty(len(stamps), _ROW)
@@ -67,7 +67,7 @@ class Index:
         others = self.without(stamps).rows
         return Index(np.insert(others, np.searchsorted(others["id"], new["id"]), new))
 
-    def without(self, ids: Iterable[str]) -> "Index":
+    def without(self, ids: Iterable[str]) -> Index:
         positions, is_known = self._find(_binary(ids))
         return Index(np.delete(self.rows, positions[is_known])) if is_known.any() else self
 

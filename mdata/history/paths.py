@@ -13,7 +13,7 @@ class Paths:
         self._relative_folder = cache(self._relative)
         self._absolute_folder = cache(self._absolute)
 
-    def is_like(self, other: "Paths") -> bool:
+    def is_like(self, other: Paths) -> bool:
         return (self.root, self.former_root) == (other.root, other.former_root)
 
     def relative(self, path: Path | str) -> str:

@@ -19,13 +19,13 @@ class ProjectFile:
     id: str
 
     @classmethod
-    def new(cls, root: Path) -> "ProjectFile":
+    def new(cls, root: Path) -> ProjectFile:
         # FiftyOne tells names apart by their Latin letters and digits alone.
         name = root.name[:80] if re.search(r"[A-Za-z0-9]", root.name[:80]) else f"mdata-{root.name[:80]}"
         return cls(name, uuid.uuid4().hex)
 
     @classmethod
-    def read(cls, root: Path) -> "ProjectFile":
+    def read(cls, root: Path) -> ProjectFile:
         file = root / PROJECT_FILE
         try:
             content = tomllib.loads(file.read_text(encoding="utf-8-sig"))

@@ -37,7 +37,7 @@ class Snapshot:
         samples = ChunkedSamples(chunks, list(map(Block._make, manifest["blocks"])), paths, state.classes)
         return _assembled(state, samples, ChunkedLedger(manifest["ledger"], chunks.get, paths))
 
-    def followed_by(self, dataset: Dataset, *, made_at: Path | None = None) -> tuple["Snapshot", Dataset]:
+    def followed_by(self, dataset: Dataset, *, made_at: Path | None = None) -> tuple[Snapshot, Dataset]:
         """Store `dataset`, which was made from this one. Returns its snapshot, and itself as that would load it.
 
         `made_at` is where the project lay when the dataset's paths were right, if it has moved since.

@@ -44,7 +44,7 @@ class OnnxNetwork:
             self.card = replace(msgspec.convert(written, Card), **changes)
         except (RuntimeError, msgspec.DecodeError) as error:
             raise MdataError(f"{file!s} is damaged, or was not written by `mdata export onnx`.") from error
-        # The file shrinks a photo itself, for other runtimes. Here it comes shrunk, and that step is a tenth of the time.
+        # The file shrinks a photo itself, for other runtimes. Here it comes shrunk, which saves a tenth of the time.
         shrinking = next(node for node in self._graph.get_ordered_ops() if node.get_type_name() == "Interpolate")
         shrinking.output(0).replace(shrinking.input_value(0))
         if self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == self._ov.Type.bf16:

@@ -58,7 +58,7 @@ class RosinRammler:
     n: float
 
     @classmethod
-    def fit(cls, sizes_mm: Floats) -> "RosinRammler":
+    def fit(cls, sizes_mm: Floats) -> RosinRammler:
         """To the sizes that `FITTED_SHARES` pass, by least squares on their logarithms."""
         slope, offset, _ = _line(np.log(-np.log2(1 - FITTED_SHARES)), np.log(sizes_mm))
         return cls(math.exp(offset), float(1 / slope))
@@ -76,7 +76,7 @@ class Swebrec:
     b: float
 
     @classmethod
-    def fit(cls, sizes_mm: Floats) -> "Swebrec":
+    def fit(cls, sizes_mm: Floats) -> Swebrec:
         """For a given xmax the curve is a line in other coordinates, so only xmax is searched."""
         odds, logs = np.log(1 / FITTED_SHARES - 1), np.log(sizes_mm)
         low, high = math.log(0.01), math.log(5)  # of ln(xmax) - ln(D95)

@@ -43,7 +43,7 @@ class Scale:
         if self.marker_aspect is not None and not (self.marker_area_mm2 and 1 <= self.marker_aspect < math.inf):
             raise UsageError("--marker-aspect is 1 or more, and goes with --marker-area-mm2.")
 
-    def of_photos(self, photos: Sequence[Sample]) -> list["Scale"]:
+    def of_photos(self, photos: Sequence[Sample]) -> list[Scale]:
         """Each with its own far edge."""
         scales = [self] * len(photos)
         for name, far in self.far_of_photos:
@@ -88,7 +88,7 @@ class PhotoScale(NamedTuple):
     refusal: str | None = None  # why the photo has no scale
 
     @classmethod
-    def refused(cls, why: str) -> "PhotoScale":
+    def refused(cls, why: str) -> PhotoScale:
         return cls(math.nan, math.nan, refusal=why)
 
     def pixels_per_mm(self, nearness: Floats) -> Floats:

@@ -28,7 +28,7 @@ class Shapes(NamedTuple):
         return np.asarray(self.cut_axes.any(axis=1))
 
     @classmethod
-    def of(cls, objects: Objects, frames_wh: Floats | Sequence[float]) -> "Shapes":
+    def of(cls, objects: Objects, frames_wh: Floats | Sequence[float]) -> Shapes:
         """`frames_wh` is one image's size, or each object's image's. Of a box, the widths are its sides."""
         boxes, frames = objects.boxes_xyxy, np.asarray(frames_wh, dtype=float)
         sides, margin = boxes[:, 2:] - boxes[:, :2], _EDGE * frames.max(axis=-1, keepdims=True)

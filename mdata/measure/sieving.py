@@ -31,7 +31,7 @@ class Sieving(NamedTuple):
     passing: Floats  # 0 to 1
 
     @classmethod
-    def read(cls, file: Path) -> "Sieving":
+    def read(cls, file: Path) -> Sieving:
         """A header may name the unit, and pick the sizes and the per cent passing from more columns."""
         if not file.is_file():
             raise MdataError(f"{file} is not a file. {_CURE}")

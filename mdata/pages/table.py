@@ -16,7 +16,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[Cell]]
 
-    def without(self, title: str) -> "Table":
+    def without(self, title: str) -> Table:
         column = self.header.index(title)
         rows = [row[:column] + row[column + 1 :] for row in self.rows]
         return Table(self.header[:column] + self.header[column + 1 :], rows)

@@ -90,7 +90,7 @@ def list_suspects(repository: Repository, run: str | None, embed: bool | None) -
 
 
 def refresh_suspects(
-    repository: Repository, run: Run | None, dataset: Dataset, scorer: "Scorer | None"
+    repository: Repository, run: Run | None, dataset: Dataset, scorer: Scorer | None
 ) -> dict[str, Suspect]:
     """Finds them anew and shows them. Returns those that are open, by id."""
     from mdata.review.ranking import all_suspects

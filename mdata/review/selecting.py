@@ -149,7 +149,7 @@ def _most_like(
     if like in dataset.classes:
         scores = _class_scores(embeddings, like, examples, candidates)
     else:
-        scores = (vectors @ embeddings.images(examples).T).max(axis=1)
+        scores = (vectors @ embeddings.images(examples).T).max(axis=1).astype(float)
     return [candidates[row] for row in best_distinct(scores, vectors, count)]
 
 

@@ -34,7 +34,7 @@ class SuspectList:
     documents: list[bytes] = field(default_factory=list)
 
     @classmethod
-    def of(cls, run: str, dataset: Dataset, suspects: Sequence[Suspect]) -> "SuspectList":
+    def of(cls, run: str, dataset: Dataset, suspects: Sequence[Suspect]) -> SuspectList:
         documents = [
             bson.encode(
                 vars(suspect) | {"removed": encode_objects(suspect.removed), "added": encode_objects(suspect.added)}
@@ -45,7 +45,7 @@ class SuspectList:
         return cls(run, dict(dataset.classes), ids, sample_ids, documents)
 
     @classmethod
-    def load(cls, repository: Repository) -> "SuspectList":
+    def load(cls, repository: Repository) -> SuspectList:
         try:
             return msgspec.msgpack.decode(_file(repository).read_bytes(), type=cls)
         except FileNotFoundError:
@@ -75,7 +75,7 @@ class SuspectList:
 def decisions(sample: Sample) -> list[tuple[str, bool, list[float]]]:
     try:
         return msgspec.json.decode(sample.fields.get(DECISIONS) or "[]", type=list[tuple[str, bool, list[float]]])
-    except (msgspec.DecodeError, TypeError):  # FiftyOne lets users type in any field
+    except msgspec.DecodeError, TypeError:  # FiftyOne lets users type in any field
         return []
 
 

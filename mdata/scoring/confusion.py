@@ -63,5 +63,5 @@ class Confusion:
         )
 
 
-def share(part: float, whole: float) -> float | None:
+def share(part: float | np.integer, whole: float | np.integer) -> float | None:
     return float(part / whole) if whole else None

@@ -38,7 +38,7 @@ class Spread:
     ap50: tuple[float, float]
 
     @classmethod
-    def of(cls, scores: list[AveragePrecision | None]) -> "Spread | None":
+    def of(cls, scores: list[AveragePrecision | None]) -> Spread | None:
         aps = [score.ap for score in scores if score]
         ap50s = [score.ap50 for score in scores if score]
         return cls((fmean(aps), stdev(aps)), (fmean(ap50s), stdev(ap50s))) if len(aps) > 1 else None

@@ -41,7 +41,7 @@ class Outcomes:
     missed: Flags  # and that no loose or wrong-class prediction accounts for
 
     @classmethod
-    def of(cls, matches: Matches, thresholds: Floats) -> "Outcomes":
+    def of(cls, matches: Matches, thresholds: Floats) -> Outcomes:
         """`thresholds` has one for each image."""
         overlaps = matches.overlaps
         kinds = np.full(len(overlaps.predicted.scores), OUTCOMES.index(BACKGROUND))

@@ -32,7 +32,7 @@ class Column:
     ignore: Flags
 
     @classmethod
-    def of(cls, per_image: Sequence[Objects], classes: Sequence[str]) -> "Column":
+    def of(cls, per_image: Sequence[Objects], classes: Sequence[str]) -> Column:
         numbers = {name: number for number, name in enumerate(classes)}
         joined = Objects.joined(per_image)
         class_numbers = np.array([numbers.get(label, -1) for label in joined.labels], dtype=np.intp)
@@ -61,7 +61,7 @@ class Overlaps:
     @classmethod
     def of(
         cls, samples: Sequence[Sample], per_image: Sequence[Objects], classes: Sequence[str], kind: Kind
-    ) -> "Overlaps":
+    ) -> Overlaps:
         """For masks, an object that has only a box is an ignore region."""
         labelled = [sample.objects or NO_OBJECTS for sample in samples]
         truth, predicted = Column.of(labelled, classes), Column.of(per_image, classes)

@@ -70,20 +70,20 @@ class StoredDataset:
         refuse_later_fiftyone(record.get("version"), f"The dataset {self.name}")
 
     @classmethod
-    def find(cls, database: Database[Document], name: str) -> "StoredDataset | None":
+    def find(cls, database: Database[Document], name: str) -> StoredDataset | None:
         record = database.datasets.find_one({"$or": [{"name": name}, {"slug": schema.slug(name)}]})
         return cls(database, record) if record else None
 
     @classmethod
-    def of_project(cls, database: Database[Document], project_id: str) -> list["StoredDataset"]:
+    def of_project(cls, database: Database[Document], project_id: str) -> list[StoredDataset]:
         """Whatever they are called now; the newest first."""
         ids = database[_OWNERS].distinct("_id", {"project_id": project_id})
         return [cls(database, record) for record in database.datasets.find({"_id": {"$in": ids}}).sort("_id", -1)]
 
     @classmethod
     def create(
-        cls, database: Database[Document], owner: Owner, like: "StoredDataset | None" = None
-    ) -> "StoredDataset | None":
+        cls, database: Database[Document], owner: Owner, like: StoredDataset | None = None
+    ) -> StoredDataset | None:
         """A new dataset, empty or with the samples of `like`; None if the name is taken."""
         if cls.find(database, owner.name):
             return None

@@ -124,7 +124,7 @@ class SampleReader:
 
     def _samples(self, documents: Sequence[Document]) -> Iterator[Sample]:
         plain = [msgspec.convert(document, _PlainFields) for document in documents]
-        pictures = list(map(self._picture, documents, plain))
+        pictures = list(map(self._picture, documents, plain, strict=True))
 
         def labels(field: str) -> Iterator[tuple[Objects | None, list[Document]]]:
             rows = [row for row, document in enumerate(documents) if _is_set(document.get(field))]

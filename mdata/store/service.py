@@ -122,7 +122,7 @@ def _running_mongod(folder: Path) -> psutil.Process | None:
 def _serves(process: psutil.Process, folder: Path) -> bool:
     try:
         command = process.cmdline()
-    except (psutil.Error, OSError):  # Windows has many errors for a process that is protected, starting or ending
+    except psutil.Error, OSError:  # Windows has many errors for a process that is protected, starting or ending
         return False
     if "--dbpath" not in command[:-1] or not os.path.basename(command[0]).startswith("mongod"):
         return False

@@ -22,7 +22,7 @@ class Target(NamedTuple):
     masks: Tensor  # (objects, cells, cells), 0 to 1; all 0 for an object that has only a box
     mask_frames: Tensor  # (objects, 4): what each mask spans; a mirrored frame runs from right to left
 
-    def to(self, device: torch.device) -> "Target":
+    def to(self, device: torch.device) -> Target:
         return Target(*(column.to(device) for column in self))
 
 

@@ -15,7 +15,7 @@ from mdata.models.config import ModelConfig, Size
 
 Point = dict[str, float]
 Space = Mapping[str, Sequence[float]]  # the values that each setting may take, in order
-Rounds = Generator[list[Point], list[float], None]
+Rounds = Generator[list[Point], list[float]]
 
 _INERTIA, _PULL = 0.8, 2.0  # w, and c1 = c2
 _PARTICLES: dict[Size, int] = {"paper": 10, "small": 4}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import torch
@@ -17,8 +17,6 @@ import torch
 from mdata.core.progress import Reporter
 from mdata.models.training.jobs import Job
 from mdata.models.training.workers import Workers
-
-T = TypeVar("T")
 
 _MOST = 5  # more would wait for the interpreter
 _THREAD_GAIN = 0.45  # a model's pace grows as this power of its threads
@@ -47,7 +45,7 @@ class SideBySide(Workers):
         count = self.at_once(jobs)
         return float((self._cores / self._threads_each(count)) ** _THREAD_GAIN * max(1, count / self._cores))
 
-    def run(self, work: Callable[[Job, Reporter], T], jobs: Sequence[Job]) -> Iterator[tuple[int, T]]:
+    def run[T](self, work: Callable[[Job, Reporter], T], jobs: Sequence[Job]) -> Iterator[tuple[int, T]]:
         """The jobs' messages and progress are shown one job after another."""
         if (count := self.at_once(len(jobs))) == 1:
             yield from super().run(work, jobs)
@@ -79,7 +77,7 @@ class _Relay(Reporter):
         self._stopped = stopped
         self._events: SimpleQueue[Any] = SimpleQueue()
 
-    def during(self, work: Callable[[Job, Reporter], T], job: Job) -> T:
+    def during[T](self, work: Callable[[Job, Reporter], T], job: Job) -> T:
         try:
             return work(job, self)
         finally:
@@ -92,7 +90,7 @@ class _Relay(Reporter):
     def say(self, message: str) -> None:
         self._events.put(message)
 
-    def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    def track[T](self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
         ticks: SimpleQueue[Any] = SimpleQueue()
         self._events.put((ticks, description, total))
         try:

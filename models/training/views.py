@@ -33,7 +33,7 @@ class TrainingImage(NamedTuple):
     classes: NDArray[np.int64]  # -1 for an ignore region
     masks: NDArray[np.uint8]
 
-    def transposed(self) -> "TrainingImage":
+    def transposed(self) -> TrainingImage:
         pixels = np.asarray(cv2.transpose(self.pixels), dtype=np.uint8)
         return TrainingImage(pixels, self.boxes_xyxy[:, [1, 0, 3, 2]], self.classes, self.masks.swapaxes(1, 2))
 

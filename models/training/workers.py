@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -14,8 +14,6 @@ from mdata.core.parallel import core_count
 from mdata.core.progress import SILENT, Reporter
 from mdata.models.device import best_device, unused_card
 from mdata.models.training.jobs import Job, free_memory
-
-T = TypeVar("T")
 
 LOCAL = "local"
 _RETRIES = 3  # of a job whose worker died; it goes on from its checkpoint
@@ -36,7 +34,7 @@ class Workers:
         """How many times as long a step then takes as it does alone."""
         return 1
 
-    def run(self, work: Callable[[Job, Reporter], T], jobs: Sequence[Job]) -> Iterator[tuple[int, T]]:
+    def run[T](self, work: Callable[[Job, Reporter], T], jobs: Sequence[Job]) -> Iterator[tuple[int, T]]:
         """Each job's position and result, as it ends."""
         for position, job in enumerate(jobs):
             yield position, work(job, self.reporter)
@@ -56,7 +54,7 @@ class _RayWorkers(Workers):
     def at_once(self, jobs: int) -> int:
         return max(1, min(jobs, self.gpus or sum(self.cores)))
 
-    def run(self, work: Callable[[Job, Reporter], T], jobs: Sequence[Job]) -> Iterator[tuple[int, T]]:
+    def run[T](self, work: Callable[[Job, Reporter], T], jobs: Sequence[Job]) -> Iterator[tuple[int, T]]:
         threads = max(1, min(*self.cores, sum(self.cores) // max(self.gpus, self.at_once(len(jobs)))))
         options = {"num_cpus": threads, "num_gpus": min(self.gpus, 1), "max_retries": _RETRIES}
         remote = self.ray.remote(**options)(_on_worker)
@@ -73,7 +71,7 @@ class _RayWorkers(Workers):
             yield pending.pop(ended), result
 
 
-def _on_worker(work: Callable[[Job, Reporter], T], job: Job, threads: int, device: str) -> T:
+def _on_worker[T](work: Callable[[Job, Reporter], T], job: Job, threads: int, device: str) -> T:
     torch.set_num_threads(threads)
     with using_device(device):
         return work(job, SILENT)

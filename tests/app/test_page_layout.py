@@ -14,7 +14,9 @@ def test_no_page_is_wider_than_a_phone_or_a_sheet_and_small_print_stays_legible(
     rings = [[(x, y), (x + 20, y), (x + 20, y + 20), (x, y + 20)] for x in range(5, 150, 30) for y in range(5, 110, 28)]
     for number in range(2):
         write_image(tmp_path / f"set/photo {number}.jpg", texture(number))
-        write_labelme(tmp_path / f"set/photo {number}.json", list(map(shape, CLASSES, rings)), image=False)
+        write_labelme(
+            tmp_path / f"set/photo {number}.json", list(map(shape, CLASSES, rings, strict=False)), image=False
+        )
     project.import_("labelme", tmp_path / "set")
     classes = project.dataset().classes
     results = [
