@@ -22,15 +22,12 @@ class Device(NamedTuple):
     device: torch.device
     bfloat16: bool
 
-    @property
-    def is_gpu(self) -> bool:
-        return self.device.type == "cuda"
-
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
     def __str__(self) -> str:
-        name = torch.cuda.get_device_name() if self.is_gpu else f"CPU, {many(torch.get_num_threads(), 'thread')}"
+        on_gpu = self.device.type == "cuda"
+        name = torch.cuda.get_device_name() if on_gpu else f"CPU, {many(torch.get_num_threads(), 'thread')}"
         return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
 
 
@@ -75,12 +72,6 @@ def _gpu_fault() -> str:
             f"{_REINSTALL} a build for the card: an old card needs an older CUDA."
         )
     return ""
-
-
-@cache
-def constant(values: tuple[Any, ...], device: torch.device) -> torch.Tensor:
-    """Sent to the device once, as a recorded step cannot send anything."""
-    return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 def keep_freed_memory() -> None:

@@ -39,7 +39,7 @@ class TorchNetwork:
 
 def network_for(model: Detector, images: int) -> Network:
     """The choice goes by counts and not by the clock, so that a run can be repeated exactly."""
-    if best_device().is_gpu or images < _WORTH_EXPORTING:
+    if best_device().device.type != "cpu" or images < _WORTH_EXPORTING:
         return TorchNetwork(model)
     from mdata.models.portable import encode_onnx
 

@@ -131,7 +131,7 @@ def onnx_of(chosen: Chosen) -> bytes:
 def _on_gpu(chosen: Chosen) -> Any:
     from mdata.models.device import best_device
 
-    return _in_torch(chosen) if best_device().is_gpu else None
+    return _in_torch(chosen) if best_device().device.type == "cuda" else None
 
 
 def _in_torch(chosen: Chosen) -> Any:

@@ -174,7 +174,7 @@ def _job(
 
 def _shares_cores(run: Run, options: TrainOptions) -> bool:
     """A swarm plans its steps by the pace of a model alone, and a paper's model needs the memory."""
-    is_on_this_cpu = options.ray is None and not best_device().is_gpu
+    is_on_this_cpu = options.ray is None and best_device().device.type == "cpu"
     return is_on_this_cpu and run.size == "small" and not MODELS[run.model].searches
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import timm
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mdata.models.config import ModelConfig
-from mdata.models.device import constant
 from mdata.models.networks import convnext
 
 _IMAGENET_MEAN = (123.675, 116.28, 103.53)
@@ -20,7 +20,7 @@ State = Mapping[str, Tensor]
 
 def normalised(pixels: Tensor) -> Tensor:
     """(batch, 3, height, width) pixels of 0 to 255, as networks that learned from ImageNet take them."""
-    mean, spread = constant((_IMAGENET_MEAN, _IMAGENET_SPREAD), pixels.device)[..., None, None].unbind()
+    mean, spread = torch.tensor([_IMAGENET_MEAN, _IMAGENET_SPREAD], device=pixels.device)[..., None, None].unbind()
     return (pixels - mean) / spread
 
 

@@ -8,8 +8,6 @@ from torch.nn import functional
 from torchvision.ops import box_area, box_iou
 
 from mdata.models.config import ANCHORS_PER_LEVEL, STRIDES
-from mdata.models.device import constant
-from mdata.models.networks.detector import NO_CLASS, Target
 
 LevelAnchors = tuple[tuple[tuple[float, float], ...], ...]  # per level, the widths and heights in each cell
 
@@ -28,14 +26,6 @@ class Anchors(NamedTuple):
         return shifted(self.centres, self.sizes, offsets)
 
 
-class Assignment(NamedTuple):
-    """As many candidates for each object, so that no shape follows from values."""
-
-    anchors: Tensor
-    objects: Tensor  # that each anchor learns
-    weights: Tensor  # 0 for a candidate that is turned down; those of one anchor add up to 1
-
-
 def sizes_by_level(sizes_wh: tuple[tuple[float, float], ...]) -> LevelAnchors:
     return tuple(sizes_wh[start : start + ANCHORS_PER_LEVEL] for start in range(0, len(sizes_wh), ANCHORS_PER_LEVEL))
 
@@ -46,7 +36,7 @@ def anchor_grid(maps: list[Tensor], sizes: LevelAnchors, *, centred: bool = True
     for level, (features, cell_sizes) in enumerate(zip(maps, sizes, strict=True)):
         stride = STRIDES[0] * 2**level
         ys, xs = ((torch.arange(count, device=device) + 0.5 * centred) * stride for count in features.shape[2:])
-        widths, heights = constant(cell_sizes, device).unbind(1)
+        widths, heights = torch.tensor(cell_sizes, dtype=torch.float32, device=device).unbind(1)
         zeros = 0 * (ys[:, None, None] + xs[:, None] + widths)  # (rows, columns, anchors)
         columns = (xs[:, None], ys[:, None, None], widths, heights, stride)
         rows.append(torch.stack([zeros + column for column in columns], dim=-1).view(-1, 5))
@@ -80,38 +70,26 @@ def paired_iou(first: Tensor, second: Tensor) -> Tensor:
     return shared / (box_area(first) + box_area(second) - shared).clamp(min=1e-6)
 
 
-def giou_loss(first: Tensor, second: Tensor) -> Tensor:
-    """1 less the generalised IoU (Rezatofighi et al., 2019) of each pair. torchvision's makes a GPU wait."""
-    shared = overlap(first, second)
-    union = box_area(first) + box_area(second) - shared
-    sides = torch.maximum(first[:, 2:], second[:, 2:]) - torch.minimum(first[:, :2], second[:, :2])
-    hull = sides[:, 0] * sides[:, 1]
-    return 1 - shared / (union + 1e-7) + (hull - union) / (hull + 1e-7)
-
-
 def inside_regions(boxes: Tensor, regions: Tensor) -> Tensor:
     """Which boxes lie mostly within one of the regions."""
     return (overlap(boxes[:, None], regions[None]) > 0.5 * box_area(boxes)[:, None]).any(dim=1)
 
 
 @torch.no_grad()
-def assign(anchors: Anchors, target: Target, predicted: Tensor, logits: Tensor) -> Assignment:
-    """The anchors that learn an object: those that are near it in place and shape, and predict it best.
+def assign(anchors: Anchors, boxes: Tensor, predicted: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The anchors that learn an object, and which: those that are near it in place and shape, and predict it best.
 
     `predicted` is (anchors, 4), and `logits` (objects, anchors) of each object's class. Nearness is relative, so that
     an object smaller than a cell or thinner than any anchor still gets its share.
     """
-    boxes = target.boxes
     centres, sizes = centres_and_sizes(boxes[:, None])
     away = ((anchors.centres - centres) / torch.maximum(sizes, anchors.strides)).square().sum(dim=2)
     misfit = (anchors.sizes.log() - sizes.clamp(min=1).log()).square().sum(dim=2)
     distance = 2 * away + misfit / 2 + 50 * (away > 0.51)  # (objects, anchors); the last term keeps to the object
     cost = distance - 3 * (box_iou(boxes, predicted).nan_to_num() + 0.05).log() - functional.logsigmoid(logits)
-    cost.masked_fill_(target.classes[:, None] == NO_CLASS, torch.inf)
     nearest = cost.topk(min(_POSITIVES, cost.shape[1]), dim=1, largest=False)
-    rows, is_near = nearest.indices.flatten(), (nearest.values < nearest.values[:, :1] + 3).flatten().float()
-    repeats = cost.new_zeros(cost.shape[1]).index_add_(0, rows, is_near)[rows]
-    return Assignment(rows, cost[:, rows].argmin(dim=0) if len(boxes) else rows, is_near / repeats.clamp(min=1))
+    rows = nearest.indices[nearest.values < nearest.values[:, :1] + 3].unique()
+    return rows, cost[:, rows].argmin(dim=0) if len(boxes) else rows
 
 
 def quality_focal_loss(logits: Tensor, wanted: Tensor, alpha: float | Tensor, gamma: float) -> Tensor:

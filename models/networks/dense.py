@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torchvision.ops import generalized_box_iou_loss
 
-from mdata.models.networks.boxes import Anchors, assign, giou_loss, inside_regions, paired_iou, quality_focal_loss
+from mdata.models.networks.boxes import Anchors, assign, inside_regions, paired_iou, quality_focal_loss
 from mdata.models.networks.detector import Target
 
 OBJECTNESS_BIAS = -4.0  # nearly every anchor is background, and starting there keeps the first steps calm
@@ -14,9 +15,8 @@ OBJECTNESS_BIAS = -4.0  # nearly every anchor is background, and starting there 
 class DenseLoss(NamedTuple):
     score: Tensor
     box: Tensor
-    positives: Tensor  # the candidates to learn an object, among the anchors of all images
-    classes: Tensor  # of their objects
-    weights: Tensor  # as in an `Assignment`
+    positives: tuple[Tensor, Tensor]  # image and anchor of each anchor that learns an object
+    classes: Tensor  # and that object's class
 
 
 def dense_loss(
@@ -36,16 +36,15 @@ def dense_loss(
     picks = []
     for image, target in enumerate(targets):
         columns = target.classes.clamp(max=logits.shape[2] - 1)
-        rows, objects, weights = assign(anchors, target, boxes[image], logits[image].detach().T[columns])
-        picks.append((image * boxes.shape[1] + rows, target.boxes[objects], target.classes[objects], weights))
+        rows, objects = assign(anchors, target.boxes, boxes[image], logits[image].detach().T[columns])
+        picks.append((torch.full_like(rows, image), rows, target.boxes[objects], target.classes[objects]))
         if len(target.ignore_boxes):
-            alphas[image].masked_fill_(inside_regions(boxes[image].detach(), target.ignore_boxes)[:, None], 0)
-    rows, true_boxes, classes, weights = map(torch.cat, zip(*picks, strict=True))
-    positive_boxes, classes = boxes.flatten(0, 1).index_select(0, rows), classes.clamp(min=0)
-    qualities = (0.25 + 0.75 * paired_iou(positive_boxes.detach(), true_boxes)) * (weights > 0)
-    places = rows * logits.shape[2] + classes.clamp(max=logits.shape[2] - 1)
-    wanted = logits.new_zeros(logits.numel()).scatter_reduce_(0, places, qualities, "amax").view_as(logits)
-    score = quality_focal_loss(logits, wanted, alphas.masked_fill_(wanted > 0, alpha), gamma).sum()
-    box = (giou_loss(positive_boxes, true_boxes) * weights).sum()
-    share = weights.sum().clamp(min=4 * len(targets))
-    return DenseLoss(score / share, box / share, rows, classes, weights)
+            alphas[image, inside_regions(boxes[image].detach(), target.ignore_boxes)] = 0
+    images, rows, true_boxes, classes = map(torch.cat, zip(*picks, strict=True))
+    wanted = torch.zeros_like(logits)
+    scored = images, rows, classes.clamp(max=logits.shape[2] - 1)
+    wanted[scored] = 0.25 + 0.75 * paired_iou(boxes[images, rows].detach(), true_boxes)
+    alphas[scored] = alpha
+    share = max(len(rows), 4 * len(targets))
+    box = generalized_box_iou_loss(boxes[images, rows], true_boxes, reduction="sum") / share
+    return DenseLoss(quality_focal_loss(logits, wanted, alphas, gamma).sum() / share, box, (images, rows), classes)

@@ -9,7 +9,6 @@ from torchvision.ops import nms
 from mdata.models.config import ModelConfig
 from mdata.models.networks.backbone import Backbone
 
-NO_CLASS = -1  # of a row that only pads a target
 _CLASS_SPACING_PX = 16384.0  # boxes of different classes are moved this far apart, so that they never overlap
 
 
@@ -39,7 +38,6 @@ class Detector(nn.Module):
     """Both methods take (batch, 3, height, width) pixels of 0 to 255, the sides being multiples of 32."""
 
     draws_outlines: ClassVar[bool] = False
-    has_fixed_shapes: ClassVar[bool] = True  # in `losses` no shape follows from values, and targets may be padded
 
     def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
         super().__init__()

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import box_iou
+from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from mdata.models.config import ModelConfig
 from mdata.models.networks.backbone import Backbone
-from mdata.models.networks.boxes import centres_and_sizes, giou_loss, inside_regions, shifted
+from mdata.models.networks.boxes import centres_and_sizes, inside_regions, shifted
 from mdata.models.networks.detector import Detections, Detector, Target, batched_nms
 from mdata.models.networks.necks import FeaturePyramid, NarrowPyramid
 from mdata.models.networks.proposals import ProposalNetwork
@@ -33,7 +33,6 @@ _SIZES = {"small": _Sizes(64, 256, 6, 12, 3, 96, 16), "paper": _Sizes(256, 1024,
 
 class MaskRcnn(Detector):
     draws_outlines = True
-    has_fixed_shapes = False
 
     def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
         super().__init__(config, backbone)
@@ -65,7 +64,7 @@ class MaskRcnn(Detector):
         )
         boxes, logits = self._classify(maps, *_joined(regions))
         true_boxes = torch.cat([target.boxes[rows[rows >= 0]] for target, rows in zip(targets, objects, strict=True)])
-        box = giou_loss(boxes[torch.cat(objects) >= 0], true_boxes).sum()
+        box = generalized_box_iou_loss(boxes[torch.cat(objects) >= 0], true_boxes, reduction="sum")
         return losses | {
             "class": functional.cross_entropy(logits, torch.cat(classes), reduction="sum") / max(len(logits), 1),
             "box": 2 * box / max(len(true_boxes), 1),

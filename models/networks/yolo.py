@@ -53,12 +53,10 @@ class Yolo(Detector):
         anchors, boxes, objectness, class_logits = self(pixels)
         dense = dense_loss(anchors, boxes, objectness, targets, self.config.focal_alpha, self.config.focal_gamma)
         wanted = functional.one_hot(dense.classes, len(self.config.classes)).float()
-        logits = class_logits.flatten(0, 1).index_select(0, dense.positives)
-        classes = functional.binary_cross_entropy_with_logits(logits, wanted, dense.weights[:, None], reduction="sum")
-        classes = classes / dense.weights.sum().clamp(min=1)
+        classes = functional.binary_cross_entropy_with_logits(class_logits[dense.positives], wanted, reduction="sum")
         # Gamma shrinks the term, so by default the weight grows with it and keeps the balance with the boxes.
         weight = self.config.objectness_weight or min(0.4 * 5 ** (self.config.focal_gamma / 2), 2)
-        return {"objectness": weight * dense.score, "box": 2 * dense.box, "class": 0.5 * classes}
+        return {"objectness": weight * dense.score, "box": 2 * dense.box, "class": 0.5 * classes / max(len(wanted), 1)}
 
     def detect(self, pixels: Tensor, threshold: Tensor) -> Detections:
         _, boxes, objectness, class_logits = self(pixels)

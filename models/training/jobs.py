@@ -24,8 +24,7 @@ from mdata.models.config import Budget, ModelConfig
 from mdata.models.networks.detector import Detector
 from mdata.models.prediction import network_for, predictions
 from mdata.models.training.batches import Batches, decoded_images
-from mdata.models.training.loop import DivergedError, Training
-from mdata.models.training.stepping import batch_losses
+from mdata.models.training.loop import DivergedError, Training, batch_losses
 from mdata.runs import ModelRecord, save_model, save_predictions
 from mdata.scoring.operating import choose_threshold
 from mdata.scoring.scores import Scorer

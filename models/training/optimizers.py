@@ -33,12 +33,11 @@ class Muon(Optimizer):
         for group in self.param_groups:
             if parameters := [parameter for parameter in group["params"] if parameter.grad is not None]:
                 directions = [self._direction(parameter, group["momentum"]).to(dtype) for parameter in parameters]
-                updates = _orthogonal(torch.stack(directions))
-                updates = updates.float() * (group["lr"] * _MUON_RATE * max(updates.shape[1:]) ** 0.5)
-                kept_share = 1 - group["lr"] * group["weight_decay"]
-                for parameter, update in zip(parameters, updates, strict=True):
-                    weights = parameter.movedim(1, -1)
-                    weights.mul_(kept_share).sub_(update.reshape(weights.shape))
+                for parameter, update in zip(parameters, _orthogonal(torch.stack(directions)), strict=True):
+                    weights, rate = parameter.movedim(1, -1), group["lr"] * _MUON_RATE * max(update.shape) ** 0.5
+                    weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
+                        update.reshape(weights.shape), alpha=rate
+                    )
 
     def _direction(self, parameter: Any, momentum: float) -> Tensor:
         """Nesterov's, as (outputs, inputs). Channels go last, which is how they lie in memory."""
@@ -82,6 +81,6 @@ def make_optimizers(model: Detector) -> list[Optimizer]:
     for (shape, share, decay), parameters in by_kind.items():
         (matrices if shape else plain).append({"params": parameters, "share": share, "weight_decay": decay})
     if config.optimizer == "sgd":
-        return [SGD(plain, momentum=config.momentum, fused=True)]
-    adamw = AdamW(plain, betas=(config.momentum, 0.99), fused=True, capturable=best_device().is_gpu)
+        return [SGD(plain, momentum=config.momentum)]
+    adamw = AdamW(plain, betas=(config.momentum, 0.99), fused=True)
     return [adamw, Muon(matrices, config.momentum)] if matrices else [adamw]

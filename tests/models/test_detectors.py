@@ -12,7 +12,7 @@ from mdata.core.progress import SILENT
 from mdata.models.building import build, encode_model, load_model
 from mdata.models.catalog import MODELS, choose_models, fit_config
 from mdata.models.config import Budget
-from mdata.models.networks.boxes import anchor_grid, assign, giou_loss
+from mdata.models.networks.boxes import anchor_grid, assign
 from mdata.models.networks.dense import dense_loss
 from mdata.models.networks.detector import Target
 from mdata.models.networks.regions import mask_targets, roi_align
@@ -109,17 +109,11 @@ def test_roi_align_is_torchvisions_on_the_map_that_suits_each_box():
         assert torch.allclose(roi_align(maps, 4, boxes, images, 6)[row].permute(2, 0, 1), expected, atol=1e-5)
 
 
-def test_the_giou_loss_is_torchvisions():
-    corners = torch.rand(2, 50, 2, 2, generator=torch.Generator().manual_seed(0)).sort(dim=2).values.flatten(2)
-    assert torch.allclose(giou_loss(*corners), ops.generalized_box_iou_loss(*corners), atol=1e-5)
-
-
 def test_tiny_and_thin_objects_get_anchors_and_ignore_regions_no_loss():
     anchors = anchor_grid([torch.zeros(1, 1, n, n) for n in (8, 4, 2)], (((16, 16),), ((32, 32),), ((64, 64),)))
     none, boxes = torch.zeros(0, 4), anchors.boxes(torch.zeros(1, len(anchors.centres), 4))
-    objects = Target(torch.tensor([[7.0, 7, 9, 9], [2, 40, 62, 42]]), torch.tensor([0, 0]), none, none, none)
-    assigned = assign(anchors, objects, boxes[0], torch.zeros(2, len(anchors.centres)))
-    assert set(assigned.objects[assigned.weights > 0].tolist()) == {0, 1}
+    objects = torch.tensor([[7.0, 7, 9, 9], [2, 40, 62, 42]])
+    assert set(assign(anchors, objects, boxes[0], torch.zeros(2, len(anchors.centres)))[1].tolist()) == {0, 1}
 
     def objectness(regions):
         target = Target(none, torch.zeros(0, dtype=torch.long), regions, none, none)
