@@ -147,7 +147,7 @@ def _sorted_rows(words: Descriptors, rng: np.random.Generator) -> Iterator[Indic
         for start in range(0, len(words), _CHUNK):
             chunk = words[start : start + _CHUNK]
             rows = np.flatnonzero(chunk & np.uint64(sum(part_bits)) == np.uint64(sum(values)))
-            byte_pairs = chunk.take(rows).view("<u2").reshape(-1, 4).T
+            byte_pairs = chunk.take(rows).view("<u2").reshape(-1, 4).T[:3]
             part = keyed[filled : filled + len(rows)]
             part[:, 0], part[:, 1] = start + rows, sum(map(np.take, tables, byte_pairs, strict=True))
             filled += len(rows)

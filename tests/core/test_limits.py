@@ -1,7 +1,8 @@
 """Every numeric option of every command. The folder is no project, so only the first check can give these errors."""
 
 import math
-from typing import get_args, get_type_hints
+from inspect import signature
+from typing import Annotated, get_args, get_origin
 
 import numpy as np
 import pytest
@@ -14,11 +15,16 @@ from mdata.core.errors import UsageError
 from mdata.core.limits import LIMITS, check_numbers
 
 
+def plain_types(function):
+    hints = {name: parameter.annotation for name, parameter in signature(function).parameters.items()}
+    return {name: get_args(hint)[0] if get_origin(hint) is Annotated else hint for name, hint in hints.items()}
+
+
 def numeric_options(command, words=()):
     """Each as the words before its value."""
     for name, subcommand in getattr(command, "commands", {}).items():
         yield from numeric_options(subcommand, (*words, name))
-    types = get_type_hints(command.callback) if command.params else {}
+    types = plain_types(command.callback) if command.params else {}
     for option in command.params:
         if {types[option.name], *get_args(types[option.name])} & {int, float}:
             required = [types[argument.name] for argument in command.params if argument.required]
