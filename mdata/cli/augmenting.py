@@ -50,7 +50,9 @@ def augment(
     severity: Annotated[
         list[str] | None,
         Option(
-            help="From 0 to 1: 0.5 or 0.3:0.9 for all effects, dust=0.9 for one. Repeatable.", show_default="0.2:0.8"
+            metavar="[EFFECT=]RANGE",
+            help="From 0 to 1: 0.5 or 0.3:0.9 for all effects, dust=0.9 for one. Repeatable.",
+            show_default="0.2:0.8",
         ),
     ] = None,
     copies: Annotated[

@@ -8,10 +8,12 @@ from mdata.cli import summaries
 from mdata.cli.terminal import Json, open_project, show
 
 Images = Annotated[
-    list[str] | None, Argument(metavar="[IMAGE]...", help="Only these: file names, folders, or patterns like cam1*.")
+    list[str] | None, Argument(metavar="IMAGE", help="Only these: file names, folders, or patterns like cam1*.")
 ]
-Tags = Annotated[list[str] | None, Option("--tag", help="Only images with this tag. Repeatable.")]
-Classes = Annotated[list[str] | None, Option("--class", help="Only images that show this class. Repeatable.")]
+Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only images with this tag. Repeatable.")]
+Classes = Annotated[
+    list[str] | None, Option("--class", metavar="CLASS", help="Only images that show this class. Repeatable.")
+]
 View = Annotated[str | None, Option(help="Only the images of this saved view of the App.")]
 
 

@@ -130,7 +130,7 @@ def history(as_json: Json = False) -> None:
 
 
 def restore(
-    state: Annotated[int | None, Argument(metavar="[ID]", help="From `mdata history`.")] = None, as_json: Json = False
+    state: Annotated[int | None, Argument(metavar="ID", help="From `mdata history`.")] = None, as_json: Json = False
 ) -> None:
     """Undo the last change. With an ID, return to that state of the history."""
     show(open_project().restore(state), as_json, summaries.restored)

@@ -59,9 +59,7 @@ def rocks(
     context: Context,
     photos: Annotated[
         Path | None,
-        Argument(
-            metavar="[PHOTOS]", help="New photos, with or without labelme files. By default, the project's labels."
-        ),
+        Argument(metavar="PHOTOS", help="New photos, with or without labelme files. By default, the project's labels."),
     ] = None,
     marker_diameter_mm: Annotated[float | None, Option(help="The diameter of a ball or a disc.")] = None,
     marker_area_mm2: Annotated[float | None, Option(help="The area of a flat marker.")] = None,
@@ -88,7 +86,9 @@ def rocks(
     sieve: Annotated[
         Path | None, Option(help="A CSV of mm and per cent passing for this pile. It sets --fines.")
     ] = None,
-    rock: Annotated[list[str] | None, Option(help="A class of rocks. Repeatable.", show_default="rock")] = None,
+    rock: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="A class of rocks. Repeatable.", show_default="rock")
+    ] = None,
     marker: Annotated[str, Option(help="The class of the markers.")] = "marker",
     size: Annotated[Literal["width", "length", "diameter"], Option(help="width is closest to sieve size.")] = "width",
     weighting: Annotated[Literal["count", "area", "volume"], Option(help="How rocks count in the curve.")] = "area",
@@ -112,7 +112,7 @@ def rocks(
 def clearance(
     moving: Annotated[str, Argument(metavar="A", help="The class whose height is judged, such as tamper.")],
     fixed: Annotated[str, Argument(metavar="B", help="The class that it works below, such as conveyor.")],
-    source: Annotated[Path | None, Argument(metavar="[SOURCE]", help="New photos or video.")] = None,
+    source: Annotated[Path | None, Argument(metavar="SOURCE", help="New photos or video.")] = None,
     least: Annotated[float, Option("--min", help="The smallest safe gap: mm with --mm-per-pixel, or pixels.")] = 0,
     most: Annotated[float | None, Option("--max", help="The largest safe gap.")] = None,
     mm_per_pixel: MmPerPixel = None,

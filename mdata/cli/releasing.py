@@ -30,7 +30,7 @@ _IMAGE_CHANGES = {
 
 def release(
     name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="Such as v1. With none, the releases are listed.")
+        str | None, Argument(metavar="NAME", help="Such as v1. With none, the releases are listed.")
     ] = None,
     allow_leaks: AllowLeaks = False,
     lang: Lang = None,
@@ -45,7 +45,7 @@ def release(
 
 def diff(
     first: Annotated[str, Argument(metavar="A", help="A release, or a state from `mdata history`.")],
-    second: Annotated[str | None, Argument(metavar="[B]", help="The same.", show_default="the current state")] = None,
+    second: Annotated[str | None, Argument(metavar="B", help="The same.", show_default="the current state")] = None,
     as_json: Json = False,
 ) -> None:
     """Show what has changed from one release or state to another."""

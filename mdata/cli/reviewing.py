@@ -51,7 +51,7 @@ def app(
 
 
 def review(
-    run: Annotated[str | None, Argument(metavar="[RUN]", help="By default the latest, if there is one.")] = None,
+    run: Annotated[str | None, Argument(metavar="RUN", help="By default the latest, if there is one.")] = None,
     accept: Annotated[
         list[str] | None, Option(metavar="ID", help="Apply this fix. Repeatable. `drafts` is all drafts.")
     ] = None,
@@ -97,7 +97,7 @@ def select(
 def annotate(
     images: Annotated[
         list[str] | None,
-        Argument(metavar="[IMAGE]...", help="File names; or one tag or saved view.", show_default="every original"),
+        Argument(metavar="IMAGE", help="File names; or one tag or saved view.", show_default="every original"),
     ] = None,
     tags: Tags = None,
     classes: Classes = None,

@@ -14,8 +14,8 @@ Under = Annotated[str, Option(help="Also score under these simulated effects, su
 
 
 def evaluate(
-    run: Annotated[str | None, Argument(metavar="[RUN]", help="By default the latest.")] = None,
-    images: Annotated[list[str] | None, Argument(metavar="[IMAGE]...", help="More images for --on.")] = None,
+    run: Annotated[str | None, Argument(metavar="RUN", help="By default the latest.")] = None,
+    images: Annotated[list[str] | None, Argument(metavar="IMAGE", help="More images for --on.")] = None,
     on: Annotated[
         str | None,
         Option(
@@ -31,7 +31,9 @@ def evaluate(
     fold: Annotated[int | None, Option(help="With --predictions: score this fold only.")] = None,
     split: Annotated[str | None, Option(help="With --predictions: score the images with this tag only.")] = None,
     name: Annotated[str | None, Option(help="With --on or --predictions: a name for the new run.")] = None,
-    by: Annotated[list[str] | None, Option(help=f"Break the score down by this: {KEYS}. Repeatable.")] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="KEY", help=f"Break the score down by this: {KEYS}. Repeatable.")
+    ] = None,
     under: Under = "",
     false_alarms: Annotated[
         float | None,

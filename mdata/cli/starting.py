@@ -12,7 +12,7 @@ from mdata.core.devices import using_device
 
 def demo(
     folder: Annotated[
-        Path | None, Argument(metavar="[DIR]", help="A new folder.", show_default="mdata-demo, or mdata-demo-JOB")
+        Path | None, Argument(metavar="DIR", help="A new folder.", show_default="mdata-demo, or mdata-demo-JOB")
     ] = None,
     job: Annotated[
         Literal["rocks", "foreign-objects", "belt-defects", "backfill", "people"], Option(help="What the photos show.")
