@@ -27,6 +27,9 @@ from mdata.models.training.jobs import Job, trial_ap50
 from swaps import SEEDS, SETS, repository_of
 
 METHODS = ("mdata", "random", "uniqueness")
+STEPS = {"ore": 150, "belt": 300, "night": 200}  # for each model, which is scored on at most as many images
+SIDES_PX = {"ore": 256, "belt": 256, "night": 512}  # fixed, as they would else follow the choice
+TILE_PX = (256, 256)
 
 
 def by_uniqueness(repository: Repository, ids: list[str], vectors: Vectors) -> np.ndarray:
@@ -41,7 +44,8 @@ def by_uniqueness(repository: Repository, ids: list[str], vectors: Vectors) -> n
 
 
 def ap50_after(repository: Repository, method: str, count: int, seed: int, steps: int) -> float:
-    train_options = TrainOptions(BOX_MODEL, fold=seed % 3, seed=seed)
+    sizes = {"longest_side_px": SIDES_PX[repository.root.name], "tile_px": TILE_PX}
+    train_options = TrainOptions(BOX_MODEL, fold=seed % 3, seed=seed, settings=sizes)
     dataset, snapshot, (split,) = choose_splits(repository, train_options)
     pool = [dataset.by_id[id_] for id_ in split.train_ids]
     with open_embeddings(repository) as embeddings:
@@ -65,17 +69,18 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="*", type=int, default=SEEDS)
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS)
     parser.add_argument("--counts", nargs="*", type=int, default=(30, 60))
-    parser.add_argument("--steps", type=int, default=400, help="for each model, which is scored on as many images")
+    parser.add_argument("--steps", type=int, help=f"for each model; by default {STEPS}")
     arguments = parser.parse_args()
     for name in arguments.sets:
         repository = repository_of(arguments.data.resolve(), arguments.samples.resolve(), name)
         if not repository.read().folding:
             mdata.Project(repository.root).kfold(3)
+        steps = arguments.steps or STEPS[name]
         for method, count in product(arguments.methods, arguments.counts):
             scores = []
             for seed in arguments.seeds:
-                if not (file := repository.root / f"{method}-{count}-{seed}-{arguments.steps}.json").exists():
-                    ap50 = ap50_after(repository, method, count, seed, arguments.steps)
+                if not (file := repository.root / f"{method}-{count}-{seed}-{steps}.json").exists():
+                    ap50 = ap50_after(repository, method, count, seed, steps)
                     file.write_text(json.dumps(ap50), encoding="utf-8")
                 scores.append(json.loads(file.read_bytes()))
             print(f"{name}, {count} by {method}: AP50 {np.mean(scores):.3f} {np.round(scores, 3)}", flush=True)
