@@ -1,5 +1,6 @@
 """FiftyOne's App server with mdata's plugin and guards, as a program: ADDRESS PORT."""
 
+import asyncio
 import gc
 import os
 import sys
@@ -24,7 +25,12 @@ def main(address: str, port: int) -> None:
     guard_edits()
     guard_views()
     _install_plugin(Path(fiftyone.config.plugins_dir, "@mdata", "review"))
+    asyncio.Server.wait_closed = _without_waiting  # type: ignore[method-assign,assignment]
     start_server(port=port, address=address)
+
+
+async def _without_waiting(_: asyncio.Server) -> None:
+    """An open tab never closes its connection, so the server would never end. Requests still get 3 s to finish."""
 
 
 def _install_plugin(folder: Path) -> None:

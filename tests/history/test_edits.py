@@ -2,7 +2,7 @@
 
 import shutil
 import socket
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -81,7 +81,7 @@ def test_only_what_has_changed_is_read(imported, fo, monkeypatch):
 
 def test_a_second_write_under_a_recent_stamp_is_found_and_doctor_finds_one_under_any(imported, database):
     samples = documents(imported, database)
-    samples.update_one({"image_id": 1}, {"$set": {"tags": ["first"], "last_modified_at": datetime.utcnow()}})
+    samples.update_one({"image_id": 1}, {"$set": {"tags": ["first"], "last_modified_at": datetime.now(UTC)}})
     imported.stats()
     samples.update_many({"image_id": {"$in": [1, 2]}}, {"$set": {"tags": ["second"]}})
     assert imported.dataset().samples[0].tags == ("second",)
