@@ -1,17 +1,20 @@
-"""Fills two gaps of wine 8 in every Python process. Windows has neither.
+"""Fills three gaps of wine 8 in every Python process. Windows has none of them.
 
-Wine lacks the performance counters that mongod's diagnostics read, and does not say which process owns a port.
+Wine lacks the performance counters that mongod's diagnostics read, does not say which process owns a port, and
+crashes in the WMI queries of `platform`, which can do without them.
 """
 
 import os
 import re
 import socket
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 
+sys.modules["_wmi"] = None
 _PORTS = Path("C:/listening")  # a file for each Python process that listens, with its port
 _PORTS.mkdir(exist_ok=True)
 (_PORTS / str(os.getpid())).unlink(missing_ok=True)
