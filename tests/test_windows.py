@@ -75,7 +75,7 @@ def drive(monkeypatch):
     if not (name := os.environ.get("MDATA_EMPTY_DRIVE")):
         pytest.skip("MDATA_EMPTY_DRIVE names no drive, such as E:")
     top = Path(name, "/")
-    assert not any(top.iterdir())
+    assert not os.listdir(top)  # `iterdir` fails at the top of an empty drive
     (top / "elsewhere").mkdir()
     with monkeypatch.context() as patch:
         patch.chdir(top / "elsewhere")

@@ -1,5 +1,6 @@
 """Each paper's job, from import to score, on synthetic photos."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -67,7 +68,7 @@ def write_photos(folder: Path, job: str, count: int) -> None:
 def run_demo(folder: Path, name: str, minutes: float, reporter: Reporter, lang: str | None = None) -> Evaluation:
     check_numbers({"minutes": minutes})
     folder, job = folder.expanduser().resolve(), JOBS[name]
-    if folder.is_dir() and any(folder.iterdir()) and not any((folder / PHOTOS).glob(f"synthetic-{name}-*")):
+    if folder.is_dir() and os.listdir(folder) and not any((folder / PHOTOS).glob(f"synthetic-{name}-*")):
         raise MdataError(f"{folder} is not empty. Give the demo a new folder.")
     if not (folder / PROJECT_FILE).exists():
         reporter.say(f"Drawing {job.photos} synthetic photos, labelled for labelme, in {folder / PHOTOS}.")

@@ -1,5 +1,6 @@
 """New photos and video, run through a detector one picture at a time."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -97,6 +98,6 @@ def output_folder(root: Path, out: str | Path | None, kind: str) -> Path:
         numbered = (parent / str(number) for number in count(1))
         return next(folder for folder in numbered if not folder.exists())
     folder = Path(out).expanduser().resolve()
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    if folder.exists() and (folder.is_file() or os.listdir(folder)):
         raise MdataError(f"{folder} is not an empty folder. Give --out a new one.")
     return folder

@@ -1,5 +1,6 @@
 """A folder of images and labelme files to edit elsewhere, and the list that ties it to the project."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -66,7 +67,7 @@ class WorkingCopy:
     def fill(self, samples: Sequence[Sample], dataset: Dataset, snapshot_id: str) -> None:
         """In the place of what it held, which the caller has merged."""
         if not self.exists():
-            if self.folder.exists() and (self.folder.is_file() or any(self.folder.iterdir())):
+            if self.folder.exists() and (self.folder.is_file() or os.listdir(self.folder)):
                 raise MdataError(f"{self.folder} is not empty. Give --out a new folder.")
             self.save(Manifest())
         earlier = self.manifest()
