@@ -379,6 +379,7 @@ def test_selected_images_are_excluded_and_included(app, visitor):
     assert excluded() == {"2.jpg", "new1.jpg"}
 
     visitor.choose_view("review: excluded images")
+    visitor.wait_for_tiles(2)
     visitor.select_image(0)
     visitor.confirm("Include", "Images to include: 1")
     expect(visitor.page.get_by_text("Included 1 image")).to_be_visible()
