@@ -17,6 +17,8 @@ from mdata.store.schema import TRUTH
 _DIMENSIONS = 96  # FiftyOne reads a whole index for each search
 _MAX_TSNE_POINTS = 1500  # which take a few seconds. More are laid out by their first two principal components.
 _LEAST_POINTS = 3
+# FiftyOne centres the vectors. That keeps their distances, but its cosines would put an odd image among the usual ones.
+_METRIC = "euclidean"
 
 
 def register_embeddings(repository: Repository, dataset: Dataset) -> None:
@@ -28,6 +30,7 @@ def register_embeddings(repository: Repository, dataset: Dataset) -> None:
         samples = embeddings.embedded(sample for sample in dataset.samples if sample.is_original)
         targets = [(sample.objects or NO_OBJECTS).targets for sample in samples]
         inputs = stable_id(
+            _METRIC,
             [(sample.id, sample.content) for sample in samples],
             [(objects.ids, objects.boxes_xyxy.tobytes()) for objects in targets],
         )
@@ -61,7 +64,7 @@ def _register(
     components = PCA(min(_DIMENSIONS, len(vectors)), random_state=0).fit_transform(vectors)
     field = TRUTH if object_ids else None
     index = fiftyone.brain.compute_similarity(
-        stored, patches_field=field, embeddings=False, backend="sklearn", brain_key=similar_key
+        stored, patches_field=field, embeddings=False, backend="sklearn", metric=_METRIC, brain_key=similar_key
     )
     index.add_to_index(components, np.array(sample_ids), label_ids=np.array(object_ids) if object_ids else None)
     index.save()

@@ -1,5 +1,8 @@
+import pytest
+
 from making import scene, write_image
 from mdata.app.opening import _Contents
+from mdata.curate.embeddings import open_embeddings
 
 
 def test_the_app_gets_maps_searches_and_views_without_a_run(imported, fo, tmp_path):
@@ -18,6 +21,12 @@ def test_the_app_gets_maps_searches_and_views_without_a_run(imported, fo, tmp_pa
     batch = dataset.load_saved_view("review: batch-1")
     alike = dataset.sort_by_similarity(batch.first().id, k=2, brain_key="mdata_images_similar")
     assert alike.values("original_path") == ["again.jpg", "2.jpg"]
+    with open_embeddings(imported._repository) as embeddings:
+        vectors = embeddings.images(samples := list(imported.dataset().samples))
+    for sample, cosines in zip(samples, vectors @ vectors.T, strict=True):
+        in_order = dataset.sort_by_similarity(sample.id, brain_key="mdata_images_similar").values("id")
+        by_id = {other.id: cosine for other, cosine in zip(samples, cosines.tolist(), strict=True)}
+        assert [by_id[id_] for id_ in in_order] == pytest.approx(sorted(cosines, reverse=True), abs=1e-3)
     patches = dataset.to_patches("ground_truth")
     marker = patches.match({"ground_truth.label": "marker"}).first()
     alike = patches.sort_by_similarity(marker.id, k=4, brain_key="mdata_objects_similar")
