@@ -1,5 +1,6 @@
 """Labels that held-out predictions disagree with, ranked by how seldom the model is wrong in that way."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,9 @@ MISSING, WRONG_CLASS, LOOSE, SPURIOUS, MERGED, SPLIT = KINDS = (
 _LEAST_SUSPICION = 0.1
 _SAME = 0.5  # IoU from which two shapes are one object
 _SNUG = 0.7  # and from which an outline is not worth redrawing
+_BESIDE = 0.2  # and below which a like shape may as well be a neighbour
+_SAME_SIDES = 0.6  # the sum of the logs of the ratios of two boxes' widths and heights, at which they are hardly alike
+_MOVED_TRUST_POWER = 0.25
 _INSIDE, _FILLED = 0.75, 0.6  # each part lies this much within the whole, and together they fill this much of it
 
 
@@ -81,6 +85,8 @@ class _Evidence:
         )
         self.trust = _trust(scorer)
         self.areas = [areas_px2(Objects.joined(side)) for side in (self.truth, scorer.predictions)]
+        boxes = pairs.truth.boxes_xyxy, pairs.predicted.boxes_xyxy
+        self.log_sides = [np.log((corners[:, 2:] - corners[:, :2]).clip(min=1)) for corners in boxes]
         self.about_label, self.about_prediction = defaultdict(list), defaultdict(list)
         for prediction, label, iou in zip(
             pairs.predictions.tolist(), pairs.objects.tolist(), pairs.amounts.tolist(), strict=True
@@ -126,16 +132,20 @@ class _Evidence:
                     yield self.trust[prediction] * doubt**2, WRONG_CLASS, [label], [prediction]
             elif iou < _SNUG:
                 alike.append((prediction, iou))
-                ratio = self.areas[0][label] / max(self.areas[1][prediction], 1e-9)
-                yield (
-                    self.trust[prediction] * doubt * min(ratio, 1 / max(ratio, 1e-9)) ** 0.5,
-                    LOOSE,
-                    [label],
-                    [prediction],
-                )
+                yield self._looseness(label, prediction, iou) * doubt, LOOSE, [label], [prediction]
         sure = sorted((pair for pair in alike if self.trust[pair[0]] > 0.3), key=lambda pair: -self.trust[pair[0]])
         if parts := _parts(self.areas[0][label], sure, self.areas[1]):
             yield self.trust[parts].mean() * doubt**2, MERGED, [label], parts
+
+    def _looseness(self, label: int, prediction: int, iou: float) -> float:
+        """Even a weak prediction seldom has a label's very width and height by chance, and yet lies beside it."""
+        ratio = self.areas[0][label] / max(self.areas[1][prediction], 1e-9)
+        redrawn = self.trust[prediction] * min(ratio, 1 / max(ratio, 1e-9)) ** 0.5
+        if self.trust[prediction] < _LEAST_SUSPICION:
+            return float(redrawn)
+        stretch = abs(self.log_sides[0][label] - self.log_sides[1][prediction]).sum()
+        moved = self.trust[prediction] ** _MOVED_TRUST_POWER * math.exp(-((stretch / _SAME_SIDES) ** 2))
+        return float(max(redrawn, moved * min(1, iou / _BESIDE)))
 
     def _same_class(self, label: int, prediction: int) -> bool:
         return bool(self.pairs.truth.classes[label] == self.pairs.predicted.classes[prediction])

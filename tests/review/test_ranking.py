@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import mdata
-from making import Listener, labels_of, scene, write_labelme, write_scenes
+from making import Listener, labels_of, sample, scene, scorer, write_labelme, write_scenes
 from mdata.core.objects import NO_OBJECTS, Objects, Shape
 from mdata.curate.class_probabilities import class_probabilities, swap_chances
 from mdata.review.ranking import rank_suspects
-from mdata.review.suspects import LOOSE, MISSING, WRONG_CLASS, Suspect
+from mdata.review.suspects import LOOSE, MISSING, WRONG_CLASS, Suspect, find_suspects
 
 
 def test_swapped_classes_are_found_and_mended_straight_after_import(project, tmp_path, monkeypatch):
@@ -68,3 +68,13 @@ def test_the_ranking_goes_by_harm_and_joins_what_both_find():
         (WRONG_CLASS, ("c",)),
     ]
     assert ranked[0].suspicion == pytest.approx(0.8)
+
+
+def test_a_label_beside_a_prediction_of_its_own_shape_outranks_one_of_another_shape():
+    box, moved, reshaped = (20, 20, 40, 40), (28, 20, 48, 40), (20, 20, 60, 30)
+    truth = [moved, reshaped, *[box] * 4, *[(70, 50, 90, 70)] * 4]
+    samples = [sample(f"{number}.jpg", [Shape("rock", corners)]) for number, corners in enumerate(truth)]
+    predictions = [Objects.of([Shape("rock", box, score=0.5 - number / 100)]) for number in range(len(samples))]
+    loose = [suspect for suspect in find_suspects(scorer(samples, predictions, ["rock"])) if suspect.kind == LOOSE]
+    assert [suspect.sample_id for suspect in loose] == [samples[0].id, samples[1].id]
+    assert loose[0].suspicion > 1.5 * loose[1].suspicion
