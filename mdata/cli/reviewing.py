@@ -62,14 +62,12 @@ def review(
     ] = None,
     embed: Annotated[
         bool | None,
-        Option(
-            help="Compute embeddings for new images first.", show_default="unless there is a run and thousands are new"
-        ),
+        Option(help="Compute embeddings for new images first.", show_default="yes; with a run, for up to 2,000 images"),
     ] = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """List the labels that are probably wrong. They are easier to judge in `mdata app`."""
+    """List the labels that are probably wrong. It needs no training, but a scored run finds more."""
     if sum(map(bool, (accept, dismiss, done))) > 1:
         raise UsageError("Give --accept, --dismiss or --done, one at a time.")
     project = open_project()
@@ -83,13 +81,15 @@ def review(
 def select(
     count: Annotated[int, Argument(metavar="N", min=1, help="How many images.")],
     images: Images = None,
-    like: Annotated[str | None, Option(metavar="IMAGE|CLASS", help="Find more of this instead.")] = None,
+    like: Annotated[
+        str | None, Option(metavar="IMAGE|CLASS", help="Choose the images most like this image, folder or class.")
+    ] = None,
     tags: Tags = None,
     view: View = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Choose the images to label next, and tag them: varied ones, and those that a model is uncertain about."""
+    """Choose the images to label next, and tag them as a batch: varied ones, and those that a model doubts."""
     result = open_project().select(count, like=like, device=device, **chosen(images, tags, None, view))
     show(result, as_json, _selected)
 
@@ -102,7 +102,10 @@ def annotate(
     tags: Tags = None,
     classes: Classes = None,
     view: View = None,
-    out: Annotated[Path | None, Option(help="Only write the working copy, here, for later or for a colleague.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(help="Write the working copy here, for later or a colleague. Edits that it holds are merged first."),
+    ] = None,
     merge: Annotated[Path | None, Option(help="Merge the edits in such a folder.")] = None,
     prefer: Annotated[
         Literal["file", "store"] | None, Option(help="With --merge, if both changed: keep the file or the project.")
@@ -160,10 +163,11 @@ def _suspects(result: Suspects) -> Iterator[str]:
         yield f"Suspect labels, with the run {result.run}: {len(result.suspects):,}{kinds}."
     else:
         yield f"Labels that look like another class: {len(result.suspects):,}."
-        yield "After `mdata train`, missing, spurious and loose labels are found too."
+        yield "After `mdata kfold` and `mdata train`, missing, spurious and loose labels are found too."
     if result.suspects:
         rows = [(suspect.id, suspect.suspicion, suspect.image, suspect.what) for suspect in result.suspects[:LISTED]]
         yield from table(("id", "suspicion", "image", "what"), rows)
+        yield "The suspicion is a rank from 0 to 1. Labels below 0.5 are often right, so look before you accept."
         yield "Next: mdata app, and its view `review: suspect labels`"
 
 

@@ -77,7 +77,9 @@ def curve(result: Curve) -> Iterator[str]:
     yield "The interval covers the choice of scored photos, not the randomness of training: repeat with another --seed."
     yield from result.notes
     helped = [name for name, gain in result.classes.items() if gain.verdict == HELPS]
-    if result.gain.verdict == LEVEL and not helped:
+    if result.is_undertrained and not helped:
+        yield "Next: mdata train --curve, with more --minutes or --steps"
+    elif result.gain.verdict == LEVEL and not helped:
         yield "Next: mdata review, and then mdata train --final"
     else:
         yield "Next: mdata select 30" + (f', or mdata select 30 --like "{helped[0]}"' if helped else "")

@@ -131,7 +131,8 @@ def _many_files(samples: Sequence[Sample], name: str, written: str) -> list[Samp
         fitting = [sample for sample in originals if written and sample.path.is_relative_to(folder)]
         fitting = fitting or [sample for sample in originals if f"/{written}/" in _paths(sample)[0]]
     if not fitting:
-        raise UnknownImageError(f"There is no image {name!r} in the project.")
+        cure = f" For the tag, give `--tag {name}`." if any(name in sample.tags for sample in samples) else ""
+        raise UnknownImageError(f"There is no image {name!r} in the project.{cure}")
     return fitting
 
 

@@ -57,6 +57,7 @@ class Curve:
     gain: Gain
     classes: dict[str, Gain]  # those that the scored images show
     notes: list[str]
+    is_undertrained: bool  # there is no verdict, and the last model trained briefly or learned little
 
 
 def check_scored(dataset: Dataset, splits: Sequence[Split]) -> None:
@@ -105,7 +106,8 @@ def learning_curve(root: Path, dataset: Dataset, runs: Sequence[Run], evaluation
     if epochs < _LEAST_EPOCHS:
         notes.append(f"The last model trained for only {epochs:.1f} epochs, too few to show that the curve is flat.")
     overall = gain(half[:, 0], whole[:, 0], int(families.max()) + 1, epochs)
-    return Curve(evaluation.run, evaluation.box, evaluation.mask, points, overall, classes, notes)
+    is_undertrained = overall.verdict == UNKNOWN and bool(epochs < _LEAST_EPOCHS or whole[0, 0] < _LEAST_AP)
+    return Curve(evaluation.run, evaluation.box, evaluation.mask, points, overall, classes, notes, is_undertrained)
 
 
 def gain(half: Floats, whole: Floats, families: int, epochs: float) -> Gain:

@@ -13,6 +13,7 @@ from mdata.core.errors import MdataError
 from mdata.core.ids import stable_id
 from mdata.core.progress import Reporter
 from mdata.core.sample import EXCLUDED, Sample
+from mdata.core.words import many
 from mdata.editing.batches import Batch, list_batches
 from mdata.editing.choosing import Choice, without_missing
 from mdata.history.repository import Repository
@@ -47,8 +48,14 @@ def annotate(repository: Repository, choice: Choice, *, out: str | Path | None) 
     asked_for = [*choice.images, *choice.tags, *choice.classes, *filter(None, [choice.view])]
     usual = repository.work / "annotate" / (stable_id(*asked_for)[:8] if choice else "all")
     copy = WorkingCopy(Path(out).expanduser().resolve() if out else usual, repository)
-    if copy.exists() and (earlier := merge_annotations(repository, copy.folder)).problems:
-        return earlier
+    if copy.exists():
+        earlier = merge_annotations(repository, copy.folder)
+        if earlier.problems:
+            repository.reporter.say(f"No new images are written, as {copy.folder} holds edits that cannot be merged.")
+            return earlier
+        if earlier.images:
+            changed = many(earlier.images, "image")
+            repository.reporter.say(f"Merged the earlier edits in {copy.folder}: {changed}. `mdata restore` undoes it.")
     with repository.change("annotate") as present:
         dataset = present.dataset
     samples = _chosen_originals(dataset, choice, repository.reporter)

@@ -169,7 +169,7 @@ def _refuse_unknown(repository: Repository, verb: str, wanted: set[str], known: 
     if unknown := [id_ for id_ in wanted - known if f"{verb} {id_}" not in last]:
         raise MdataError(
             f"{min(unknown)} is not an open suspect or draft: it may have been decided already. "
-            "`mdata review` lists the suspects."
+            "`mdata review` lists the suspects; give all 24 characters of an id."
         )
     write_atomically(file, "\n".join(decisions).encode())
 

@@ -38,6 +38,7 @@ def test_the_shares_are_nested_whole_families_and_the_last_run_is_the_latest(pro
     assert result.run == scored_run(project.root, None).name == "yolov3-1"
     assert result.classes.keys() == {"rock", "marker"} and result.gain.verdict != LEVEL
     assert "too few to show that the curve is flat" in "".join(curve(result))
+    assert list(curve(result))[-1] == "Next: mdata train --curve, with more --minutes or --steps"
 
 
 def test_a_curve_that_could_say_nothing_is_refused_before_any_training(imported):

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import mdata
-from making import edit_json, labels_of, run_mdata, shape
+from making import Listener, edit_json, labels_of, run_mdata, shape
 
 
 def objects_of(project, name):
@@ -33,6 +33,14 @@ def test_edits_come_back_with_their_ids_and_the_rest_is_untouched(imported, tmp_
     after = objects_of(imported, "0.jpg")
     assert after.ids[:2] == before.ids[:2] and after.ids[2] not in before.ids and not any(after.attributes)
     assert imported.merge_annotations(tmp_path / "returned").images == 0
+
+
+def test_a_used_folder_is_merged_with_a_word_before_it_is_written_again(imported, tmp_path):
+    folder = imported.annotate(out=tmp_path / "lent").folder
+    edit_json(folder / "0.json", lambda content: content["shapes"].pop())
+    mdata.Project(imported.root, listener := Listener()).annotate("1.jpg", out=folder)
+    assert len(objects_of(imported, "0.jpg")) == 2 and not (folder / "0.json").exists()
+    assert any(message.startswith(f"Merged the earlier edits in {folder}: 1 image.") for message in listener.heard)
 
 
 @pytest.mark.parametrize(("prefer", "winner"), [("file", "theirs"), ("store", "ours")])
