@@ -13,8 +13,6 @@ from mdata.history.snapshot import Snapshot
 from mdata.runs import list_runs, scored_run
 from swaps import SEEDS, SETS, repository_of, share_embeddings
 
-STEPS = {"ore": 300, "belt": 600, "night": 600}  # for each of three folds
-
 
 def with_faults(coco: dict, seed: int) -> list[tuple[str, str, list]]:
     """Changes `coco`. Returns each faulty object's image, what was done, and its box before and after."""
@@ -72,14 +70,14 @@ def main() -> None:
     parser.add_argument("samples", type=Path, help="the folder that holds ore-labelme, belt-yolo and night-yolo")
     parser.add_argument("--sets", nargs="*", default=list(SETS))
     parser.add_argument("--seeds", nargs="*", type=int, default=SEEDS)
-    parser.add_argument("--steps", type=int, help=f"for each fold; by default {STEPS}")
+    parser.add_argument("--steps", type=int, default=300, help="for each of three folds")
     arguments = parser.parse_args()
     for name, seed in product(arguments.sets, arguments.seeds):
         clean = repository_of(arguments.data.resolve(), arguments.samples.resolve(), name)
         if not (export := clean.root / "coco").exists():
             command(clean.root, "export", "coco", export, "--allow-leaks")
         faults = with_faults(coco := json.loads((export / "annotations.json").read_bytes()), seed)
-        steps = arguments.steps or STEPS[name]
+        steps = arguments.steps
         folder = clean.root.with_name(f"{name}-faulty-{seed}-{steps}")
         if not any(run.finished for run in list_runs(folder)):
             (export / "faulty.json").write_text(json.dumps(coco), encoding="utf-8")
