@@ -18,6 +18,7 @@ from mdata.history.settling import remake_missing_copies
 from mdata.history.snapshot import Snapshot
 
 _FEW_IMAGES, _RARE_SHARE = 30, 0.05  # a class is rare below both
+_TOO_FEW_IMAGES, _USUAL_SHARE = 3, 0.25  # and in a small set, below both of these
 
 
 def choose_splits(repository: Repository, options: TrainOptions) -> tuple[Dataset, Snapshot, list[Split]]:
@@ -56,7 +57,7 @@ def _note_rare_classes(dataset: Dataset, chosen: Sequence[Split], reporter: Repo
     trained = {id_ for split in chosen for id_ in split.train_ids}
     samples = [sample for sample in dataset.samples if sample.id in trained and sample.is_original]
     images = Counter(name for sample in samples for name in set((sample.objects or NO_OBJECTS).targets.labels))
-    limit = min(_FEW_IMAGES, _RARE_SHARE * len(samples))
+    limit = max(min(_FEW_IMAGES, _RARE_SHARE * len(samples)), min(_TOO_FEW_IMAGES, _USUAL_SHARE * len(samples)))
     if rare := [f"{name} ({count})" for name, count in images.most_common() if count < limit]:
         listed = ", ".join(rare[:5]) + (f" and {len(rare) - 5} more classes" if rare[5:] else "")
         reporter.say(

@@ -174,13 +174,14 @@ def test_the_usual_budget_grows_with_the_set(images, folds, minutes):
     assert _usual_minutes([Split(str(fold), ids, ids[fold::folds]) for fold in range(folds)]) == minutes
 
 
-def test_a_rare_class_is_named_before_training(photos):
-    shapes = [[Shape("hole", (0, 0, 9, 9))]] * 2 + [[Shape("tear", (0, 0, 9, 9))]] * 20 + [[]] * 80
+@pytest.mark.parametrize(("tears", "empty"), [(20, 80), (10, 0)])
+def test_a_rare_class_is_named_before_training(photos, tears, empty):
+    shapes = [[Shape("hole", (0, 0, 9, 9))]] * 2 + [[Shape("tear", (0, 0, 9, 9))]] * tears + [[]] * empty
     samples = tuple(sample(str(n), own, (160, 120), photos / "0.jpg") for n, own in enumerate(shapes))
     split = Split("final", tuple(image.id for image in samples), ())
     check_inputs(Dataset(classes={"hole": 1, "tear": 2}).updated(samples), [split], listener := Listener())
     assert [message.partition(", so")[0] for message in listener.heard] == [
-        "Few of the 102 training photos show hole (2)"
+        f"Few of the {len(shapes)} training photos show hole (2)"
     ]
 
 
