@@ -25,6 +25,7 @@ from mdata.core.objects import Objects, Shape
 from mdata.core.sample import Sample
 
 LINES_FILE = "predictions.jsonl"  # of `mdata predict`
+RUN_KEY = "run_id"  # in its lines
 _MATCH_IOU = 0.5
 _CLEAR_LEAD = 3  # a numbering is the one meant if it puts more than this many times as many results on objects
 
@@ -43,6 +44,16 @@ def read_predictions(path: Path, dataset: Dataset) -> dict[str, Objects]:
     else:
         predictions = _read_yolo(path.resolve(), dataset)
     return {id_: _objects(shapes) for id_, shapes in predictions.items()}
+
+
+def predicting_runs(path: Path) -> set[str] | None:
+    """The ids of the runs that `mdata predict` wrote these predictions with; None for another detector's.
+
+    For a file that `read_predictions` has accepted.
+    """
+    if (file := _lines_file(path.resolve())) is None:
+        return None
+    return {str(id_) for text in file.read_bytes().splitlines() if (id_ := json.loads(text).get(RUN_KEY))}
 
 
 def _objects(shapes: list[Shape]) -> Objects:

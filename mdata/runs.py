@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import datetime
 from hashlib import sha256
@@ -81,6 +81,16 @@ class Run:
     def has_model(self) -> bool:
         """Whether its folder holds trained weights."""
         return self.finished and self.model != EXTERNAL and not self.source
+
+    @property
+    def id(self) -> str:
+        """Tells it from a run of the same name in another project, or at another time."""
+        return stable_id(self.started, self.snapshot, self.model)
+
+    def only(self, ids: Set[str]) -> Run:
+        """Scored on no other images than these."""
+        splits = (replace(split, test_ids=tuple(filter(ids.__contains__, split.test_ids))) for split in self.splits)
+        return replace(self, splits=tuple(split for split in splits if split.test_ids))
 
     def model_folder(self, root: Path, split: Split) -> Path:
         return _runs_folder(root) / (self.source or self.name) / split.name

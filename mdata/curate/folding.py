@@ -99,7 +99,7 @@ def _pasted_note(dataset: Dataset) -> str:
         return ""
     return (
         f"Pasted copies whose two photos are in different folds, so that fewer models train on them: {parted:,}. "
-        "Run `mdata augment --paste` again to replace them."
+        "Run `mdata augment --paste` again to replace those that it can."
     )
 
 

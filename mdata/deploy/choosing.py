@@ -105,7 +105,7 @@ def open_predictor(
         from mdata.models.people import People
 
         return Predictor(People(threshold, reporter), side_px)
-    if run and Path(run).suffix.lower() == ".onnx":
+    if run and is_onnx(run):
         changes: dict[str, Any] = {} if threshold is None else {"threshold": threshold}
         return Predictor(OnnxNetwork(Path(run).expanduser(), **changes), side_px)
     chosen = choose(root, str(run) if run else None, threshold, reporter)
@@ -114,6 +114,10 @@ def open_predictor(
     if not (file := chosen.folder / _CACHED_ONNX).exists():
         write_atomically(file, onnx_of(chosen))
     return Predictor(OnnxNetwork(file, **chosen.card), side_px)
+
+
+def is_onnx(run: str | Path | None) -> bool:
+    return Path(run or "").suffix.lower() == ".onnx"
 
 
 def check_threshold(threshold: float | None) -> None:

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from mdata.converters.formats import FORMATS
-from mdata.converters.predictions import LINES_FILE
+from mdata.converters.predictions import LINES_FILE, RUN_KEY
 from mdata.converters.reading import Problem
 from mdata.converters.source_keys import MODEL_LABELLED_FLAG, keep
 from mdata.converters.writing import Export, save
@@ -25,7 +25,7 @@ from mdata.core.images import Pixels, load_image, save_image
 from mdata.core.objects import NO_OBJECTS, Objects
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
-from mdata.deploy.choosing import open_predictor
+from mdata.deploy.choosing import default_run, is_onnx, open_predictor
 from mdata.deploy.sources import Sources, output_folder
 from mdata.history.repository import Repository
 from mdata.inference.alarms import Alarms, Event, Sighting, parse_rules
@@ -58,9 +58,10 @@ class Predicted:
 
 
 class PredictionWriter:
-    def __init__(self, sources: Sources, predictor: Predictor, folder: Path, draw: bool) -> None:
+    def __init__(self, sources: Sources, predictor: Predictor, folder: Path, draw: bool, run_id: str | None) -> None:
         self.sources, self.predictor, self.folder, self.draw = sources, predictor, folder, draw
         self.card = predictor.network.card
+        self._run_id = run_id
         self._counts: Counter[str] = Counter()
         self._taken: set[str] = set()
 
@@ -88,7 +89,7 @@ class PredictionWriter:
     def _photos(self, lines: BinaryIO) -> Iterator[Sample]:
         def noted() -> Iterator[tuple[Sample, Pixels, Path]]:
             for sample, pixels in self.sources.photos(self.predictor):
-                self._note(sample, {"image": sample.name, "content": sample.content}, lines)
+                self._note(sample, {"image": sample.name, "content": sample.content, RUN_KEY: self._run_id}, lines)
                 yield sample, pixels, self._new_file("drawn", sample.name, ".jpg")
 
         def draw(photo: tuple[Sample, Pixels, Path]) -> Sample:
@@ -193,4 +194,5 @@ def predict(
     sources = Sources(source, repository.reporter)
     folder = output_folder(repository.root, out, "predictions")
     predictor = open_predictor(repository.root, run, pretrained, threshold, side, repository.reporter)
-    return PredictionWriter(sources, predictor, folder, draw).run(format, alarms, zone, fps)
+    run_id = None if pretrained or is_onnx(run) else default_run(repository.root, str(run) if run else None).id
+    return PredictionWriter(sources, predictor, folder, draw, run_id).run(format, alarms, zone, fps)

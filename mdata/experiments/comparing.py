@@ -1,7 +1,7 @@
 """Compares runs with the first of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 from mdata.core.errors import MdataError, UsageError
@@ -53,16 +53,12 @@ def _on_shared_images(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
     scored = [{id_ for split in run.splits for id_ in split.test_ids} for run in runs]
     if not (shared := set.intersection(*scored)):
         raise MdataError("These runs have no scored image in common. Run `mdata evaluate RUN --on` for each.")
-    narrowed = []
-    for run in runs:
-        splits = (replace(split, test_ids=tuple(filter(shared.__contains__, split.test_ids))) for split in run.splits)
-        narrowed.append(replace(run, splits=tuple(split for split in splits if split.test_ids)))
     notes = [
         f"{run.name}: {len(ids - shared):,} of its {len(ids):,} images are left out, as not every run has them."
         for run, ids in zip(runs, scored, strict=True)
         if ids != shared
     ]
-    return narrowed, notes
+    return [run.only(shared) for run in runs], notes
 
 
 def _scorer(evaluator: RunEvaluator, effect: str | None, severity: float) -> Scorer:

@@ -67,17 +67,16 @@ def evaluate(
         raise UsageError("Give --best-f1, or --false-alarms of 0 or more.")
     check_effects(under, "--under")
     language = choose_language(lang)
-    dataset = repository.read()
     if on is not None:
         from mdata.experiments.rescoring import run_on
 
         chosen, dataset = run_on(repository, run, on, name)
     elif predictions is None:
-        chosen = scored_run(repository.root, run)
+        dataset, chosen = repository.read(), scored_run(repository.root, run)
     else:
         from mdata.experiments.external import adopt
 
-        chosen = adopt(Path(predictions).expanduser(), repository.root, dataset, fold, split, name)
+        chosen, dataset = adopt(Path(predictions).expanduser(), repository, fold, split, name)
     if false_alarms is None and not best_f1:
         false_alarms = _saved_budget(repository.root, chosen)
     try:
@@ -195,12 +194,13 @@ class RunEvaluator:
             )
             if covered < scored:
                 notes.append(tr("The others count as having no detections."))
-            notes.append(
-                tr(
-                    "mdata cannot tell what this detector trained on. "
-                    "`mdata export --fold N` gives sets that do not leak."
+            if not self.run.source:
+                notes.append(
+                    tr(
+                        "mdata cannot tell what this detector trained on. "
+                        "`mdata export --fold N` gives sets that do not leak."
+                    )
                 )
-            )
             lowest = min((objects.scores.min() for objects in scorer.predictions if len(objects)), default=0)
             if lowest > _CUT_CONFIDENCE:
                 notes.append(

@@ -2,19 +2,25 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from mdata.converters.predictions import read_predictions
+from mdata.converters.predictions import predicting_runs, read_predictions
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
 from mdata.core.objects import Objects
 from mdata.curate.closeness import held_out_ids
+from mdata.curate.joining import with_families
 from mdata.curate.splits import fold_splits, holdout_split
-from mdata.runs import EXTERNAL, Run, new_name, save_predictions
+from mdata.history.repository import Repository
+from mdata.runs import EXTERNAL, Run, list_runs, new_name, save_predictions
 
 
-def adopt(path: Path, root: Path, dataset: Dataset, fold: int | None, tag: str | None, name: str | None) -> Run:
+def adopt(
+    path: Path, repository: Repository, fold: int | None, tag: str | None, name: str | None
+) -> tuple[Run, Dataset]:
     """Scored on the fold or the tag, or else on all labelled originals."""
+    root, dataset = repository.root, repository.read()
     predictions = read_predictions(path, dataset)
     if unknown := {label for objects in predictions.values() for label in objects.labels} - dataset.classes.keys():
         raise MdataError(
@@ -23,11 +29,28 @@ def adopt(path: Path, root: Path, dataset: Dataset, fold: int | None, tag: str |
     splits = _splits(dataset, fold, tag, predictions)
     stem = re.sub(r"\W+", "-", path.stem).strip("-_")[:40] or EXTERNAL
     run = Run.begin(new_name(root, stem, name), EXTERNAL, "", dataset, 0, str(path), splits)
-    for split in splits:
+    if (run_ids := predicting_runs(path)) is not None:
+        if predictions and fold is None and tag is None:  # `predict` has a line for every photo that it searched
+            run = run.only(predictions.keys())
+        for source in (other for other in list_runs(root) if other.id in run_ids):
+            dataset, _ = with_families(repository)
+            run = _without_seen(run, source, dataset, repository)
+    for split in run.splits:
         save_predictions(
             run.folder(root) / split.name, {id_: predictions[id_] for id_ in split.test_ids if id_ in predictions}
         )
-    return run.finish(root)
+    return run.finish(root), dataset
+
+
+def _without_seen(run: Run, source: Run, dataset: Dataset, repository: Repository) -> Run:
+    """`predict` uses the model of a run's first split."""
+    from mdata.experiments.rescoring import all_seen, too_close_to_training  # which loads torch
+
+    chosen = [dataset.by_id[id_] for split in run.splits for id_ in split.test_ids]
+    barred = too_close_to_training(source, source.splits[0], chosen, dataset, repository)
+    if not (unseen := {sample.id for sample in chosen} - barred):
+        raise all_seen(source, len(chosen))
+    return replace(run.only(unseen), source=source.name, unscored=run.unscored + len(chosen) - len(unseen))
 
 
 def _splits(dataset: Dataset, fold: int | None, tag: str | None, predictions: Mapping[str, Objects]) -> list[Split]:

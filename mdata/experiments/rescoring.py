@@ -31,23 +31,34 @@ def run_on(repository: Repository, run_name: str | None, choice: Choice, name: s
     chosen = remaining = _scorable(without_missing(dataset, reporter), choice, reporter)
     splits: list[Split] = []
     for split in source.splits:
-        seen = seen_ids(seen_by(source.model_folder(root, split) / WEIGHTS), dataset)
-        barred = near_duplicates(dataset, {*seen, *split.train_ids})
-        barred |= near_deleted(_deleted(source, split, root, dataset), remaining, repository)
+        barred = too_close_to_training(source, split, remaining, dataset, repository)
         if unseen := tuple(sample.id for sample in remaining if sample.id not in barred):
             splits.append(Split(split.name, split.train_ids, unseen))
         remaining = [sample for sample in remaining if sample.id in barred]
     if not splits:
-        raise MdataError(
-            f"{source.name} has seen all of the {many(len(chosen), 'chosen image')}, or their near-duplicates, "
-            "so a score would be too high. Choose images that were labelled later, or a locked test set."
-        )
+        raise all_seen(source, len(chosen))
     started = datetime.now().astimezone().isoformat()
     run = replace(source, name=name, source=source.name, splits=tuple(splits), started=started, unscored=len(remaining))
     predictions = [_predictions(source, split, root, dataset, reporter) for split in splits]
     for split, predicted in zip(splits, predictions, strict=True):
         save_predictions(run.folder(root) / split.name, predicted)
     return run.finish(root), dataset
+
+
+def too_close_to_training(
+    run: Run, split: Split, samples: Sequence[Sample], dataset: Dataset, repository: Repository
+) -> set[str]:
+    """The ids of what the split's model saw and of its near-duplicates, which include all such `samples`."""
+    seen = seen_ids(seen_by(run.model_folder(repository.root, split) / WEIGHTS), dataset)
+    deleted = _deleted(run, split, repository.root, dataset)
+    return near_duplicates(dataset, {*seen, *split.train_ids}) | near_deleted(deleted, samples, repository)
+
+
+def all_seen(run: Run, images: int) -> MdataError:
+    return MdataError(
+        f"{run.name} has seen all of the {many(images, 'chosen image')}, or their near-duplicates, "
+        "so a score would be too high. Choose images that were labelled later, or a locked test set."
+    )
 
 
 def _trained_run(root: Path, name: str | None) -> Run:

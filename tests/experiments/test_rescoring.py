@@ -66,9 +66,26 @@ def test_what_predict_wrote_is_scored_by_content(next_week, trained, tmp_path):
     folder = trained.predict(tmp_path / "renamed", format="coco", draw=False, out=tmp_path / "out").folder
     for path in (folder, folder / "predictions.jsonl", next((folder / "coco").rglob("[a-z]*.json"))):
         result = next_week.evaluate(predictions=path, split="week-2")
-        assert (result.images, result.covered) == (7, 6) and result.mask.ap50 > 0.8
+        assert (result.images, result.covered) == (6, 6) and result.mask.ap50 > 0.8
         assert any("cut at a threshold" in note for note in result.notes)
     line = {"image": "60.jpg", "width": 99, "height": 120, "objects": []}
     for text, words in [(json.dumps(line), "not the picture"), ('{"video": "a.mp4"}', "video"), ("{", "line 1")]:
         with pytest.raises(mdata.MdataError, match=words):
             next_week.evaluate(predictions=write_text(tmp_path / "bad.jsonl", text))
+
+
+def test_what_predict_found_in_its_own_training_photos_is_not_scored(next_week, tmp_path):
+    def predicted(folder):
+        return next_week.predict(folder, run="outlines", draw=False, out=tmp_path / f"of-{folder.name}").folder
+
+    new = next_week.evaluate(predictions=predicted(next_week.root / "new"), name="new")
+    assert (new.images, new.covered) == (6, 6) and new.mask.ap50 > 0.9
+    assert any("near-duplicates: 1." in note for note in new.notes)
+    assert not any("cannot tell" in note for note in new.notes)
+    old = next_week.evaluate(predictions=predicted(next_week.root / "photos"), name="old")
+    held_out = scored_run(next_week.root, "outlines").splits[0].test_ids
+    assert set(scored_run(next_week.root, old.run).splits[0].test_ids) == set(held_out)
+    with pytest.raises(mdata.MdataError, match="no scored image in common"):
+        next_week.compare("old", "new")
+    with pytest.raises(mdata.MdataError, match="has seen all"):
+        next_week.evaluate(predictions=predicted(next((next_week.root / "new").glob("*-again.jpg"))))
