@@ -27,7 +27,6 @@ SETS = {
     "ore": Set("labelme", "ore-labelme", "mask", 256, ("--k", 10)),
     "belt": Set("yolo", "belt-yolo", "box", 320),
     "night": Set("yolo", "night-yolo", "box", 640),
-    "ore-other": Set("labelme", "ore-labelme", "mask", 256, OTHER_FOLDS),
     "belt-other": Set("yolo", "belt-yolo", "box", 320, OTHER_FOLDS),
     "night-other": Set("yolo", "night-yolo", "box", 640, OTHER_FOLDS),
 }
