@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
 from mdata.core.errors import MdataError
 from mdata.core.progress import Reporter
@@ -14,6 +14,9 @@ MIRROR_CURE = "Where huggingface.co is blocked, as in China, set HF_ENDPOINT to 
 
 _HUB_FILE = "model.safetensors"
 _TAGS = {"convnext_atto": "d2_in1k", "convnext_pico": "d1_in1k", "darknet53": "c2ns_in1k"}  # timm's, of their training
+
+# A timeout that is set to years, to mean "never", overflows in the hub's HTTP client. A day serves as well.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
 
 
 class Pretrained(NamedTuple):
