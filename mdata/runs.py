@@ -40,7 +40,7 @@ class SavedScore:
 @dataclass(frozen=True)
 class ModelRecord:
     config: dict[str, Any]
-    steps: int  # `--steps` with this number repeats the run
+    steps: int  # with those of a search or a shared start. Without the latter, `--steps` with it repeats the run
     seconds_per_image: float  # to read a held-out image and predict on it
     threshold: float | None = None  # of a model with no held-out images: that of the best F1 on training images
     format: int = FORMAT
@@ -185,6 +185,10 @@ def save_predictions(split_folder: Path, predictions: Mapping[str, Objects], con
     """Those under no condition are the last file of a split: once it is there, the split is done."""
     documents = (bson.encode({"sample": id_, **encode_objects(objects)}) for id_, objects in predictions.items())
     write_atomically(_predictions_file(split_folder, condition), b"".join(documents), durable=True)
+
+
+def has_model(split_folder: Path) -> bool:
+    return (split_folder / _MODEL).exists()
 
 
 def is_trained(split_folder: Path) -> bool:

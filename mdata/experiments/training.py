@@ -1,8 +1,10 @@
 """A training run: one model for each split, within one budget."""
 
 import math
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from mdata.experiments.curve import PERCENTS, Curve, check_scored, learning_curv
 from mdata.experiments.evaluating import evaluate
 from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import about, check_inputs, choose_splits
+from mdata.experiments.sharing import with_shared_starts
 from mdata.experiments.starting import starting_point, with_backbone_at_hand
 from mdata.experiments.tuning import searched, with_tuned
 from mdata.history.releases import release_of
@@ -23,11 +26,11 @@ from mdata.history.snapshot import Snapshot
 from mdata.models.catalog import MODELS, choose_models
 from mdata.models.config import Budget
 from mdata.models.device import best_device
-from mdata.models.training.jobs import Job, expected_seconds, train_split
+from mdata.models.training.jobs import Job, expected_seconds, train_split, train_start
 from mdata.models.training.loop import DivergedError
 from mdata.models.training.side_by_side import SideBySide
 from mdata.models.training.workers import Workers, open_workers
-from mdata.runs import Run, is_trained, list_runs, new_name
+from mdata.runs import Run, has_model, is_trained, list_runs, new_name
 from mdata.scoring.evaluation import Evaluation
 from mdata.scoring.scores import AveragePrecision
 
@@ -103,7 +106,9 @@ def _runs(
     for stem, run_options, run_splits in wanted:
         run_options = with_backbone_at_hand(run_options, reporter)
         run = _new_or_unfinished(snapshot, dataset, run_splits, run_options, stem)
-        plans.append((run, [_job(snapshot, dataset, run, split, run_options, seen, reporter) for split in run_splits]))
+        job_for = partial(_job, snapshot, dataset, run, run_options, seen, reporter)
+        jobs = [job_for(split) for split in run_splits]
+        plans.append((run, with_shared_starts(jobs, dataset, job_for) if _is_hurried(run, run_options) else jobs))
         minutes += run_options.minutes or 0
     if len(plans) > 1 and minutes:
         reporter.say(f"{len(plans)} models will train one after another, for {about(60 * minutes)} in all.")
@@ -160,10 +165,10 @@ def _job(
     snapshot: Snapshot,
     dataset: Dataset,
     run: Run,
-    split: Split,
     options: TrainOptions,
     seen: set[str],
     reporter: Reporter,
+    split: Split,
 ) -> Job:
     config, weights, seen_before = starting_point(options, snapshot.root, dataset, split, reporter)
     steps = math.ceil(options.epochs * len(split.train_ids) / config.batch_size) if options.epochs else options.steps
@@ -178,28 +183,55 @@ def _shares_cores(run: Run, options: TrainOptions) -> bool:
     return is_on_this_cpu and run.size == "small" and not MODELS[run.model].searches
 
 
+def _is_hurried(run: Run, options: TrainOptions) -> bool:
+    """Whether its folds get less than the usual time. A curve must train on just the images that it names."""
+    is_short = options.minutes is not None and options.minutes < _USUAL_MINUTES_EACH * len(run.splits)
+    return is_short and _shares_cores(run, options) and not options.curve
+
+
 def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> None:
     say = workers.reporter.say
     todo = [job for job in jobs if not is_trained(job.folder)]
     if len(todo) < len(jobs):
         say(f"Resuming the unfinished run {run.name}: {len(jobs) - len(todo)} of {len(jobs)} models are done.")
-    if not todo:
-        return
-    turns = math.ceil(len(todo) / workers.at_once(len(todo)))
-    if seconds := todo[0].budget.seconds:  # models that train side by side can each have more of the time
-        todo = [replace(job, budget=Budget(seconds=seconds * len(todo) / turns)) for job in todo]
-    first = todo[0]
-    each_s = _OVERHEAD_S + expected_seconds(first) * (1 if seconds else workers.slowdown(len(todo)))
-    what = f" for {len(todo)} folds" if todo[1:] else f" for {first.split.name}" * first.split.name.startswith("fold")
-    say(f"Training {run.model} ({run.size}){what} on {workers}. This will take {about(turns * each_s)}.")
-    run.save(first.snapshot.root)
-    if MODELS[run.model].searches:
-        todo = [searched(job, dataset, workers, turns / len(todo)) for job in todo]
-    for position, steps in workers.run(train_split, todo):
-        job = todo[position]
-        epochs = (steps - job.search_steps) * job.config.batch_size / len(job.split.train_ids)
-        search = f", after {job.search_steps} of them went to the search" if job.search_steps else ""
-        say(f"{job.split.name}: {steps} steps, {epochs:.1f} epochs{search}.")
+    starts = {job.start.folder: job.start for job in jobs if job.start}
+    if todo:
+        todo_starts = _in_turns([start for start in starts.values() if not has_model(start.folder)], workers)
+        todo = _in_turns(todo, workers)
+        say(_announcement(run, todo_starts, todo, workers))
+        run.save(todo[0].snapshot.root)
+        for position, steps in workers.run(train_start, todo_starts) if todo_starts else ():
+            sharing = [job.split.name for job in jobs if job.start and job.start.folder == todo_starts[position].folder]
+            say(f"{sharing[0]} to {sharing[-1]} share their first {steps} steps, on images that all of them train on.")
+        if MODELS[run.model].searches:
+            todo = [searched(job, dataset, workers, _turns(todo, workers) / len(todo)) for job in todo]
+        for position, steps in workers.run(train_split, todo):
+            job = todo[position]
+            epochs = (steps - job.search_steps) * job.config.batch_size / len(job.split.train_ids)
+            search = f", after {job.search_steps} of them went to the search" if job.search_steps else ""
+            say(f"{job.split.name}: {steps} steps, {epochs:.1f} epochs{search}.")
+    for folder in starts:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _turns(jobs: Sequence[Job], workers: Workers) -> int:
+    return math.ceil(len(jobs) / workers.at_once(len(jobs))) if jobs else 0
+
+
+def _in_turns(jobs: list[Job], workers: Workers) -> list[Job]:
+    """Timed models that train side by side can each have more of the time."""
+    if not jobs or not (seconds := jobs[0].budget.seconds):
+        return jobs
+    return [replace(job, budget=Budget(seconds=seconds * len(jobs) / _turns(jobs, workers))) for job in jobs]
+
+
+def _announcement(run: Run, starts: Sequence[Job], jobs: Sequence[Job], workers: Workers) -> str:
+    first = replace(jobs[0], weights=(jobs[0].start or jobs[0]).weights)  # those of a start are yet to be made
+    each_s = _OVERHEAD_S + expected_seconds(first) * (1 if first.budget.seconds else workers.slowdown(len(jobs)))
+    starts_s = _turns(starts, workers) * max((start.budget.seconds or 0 for start in starts), default=0)
+    what = f" for {len(jobs)} folds" if jobs[1:] else f" for {first.split.name}" * first.split.name.startswith("fold")
+    duration = about(starts_s + _turns(jobs, workers) * each_s)
+    return f"Training {run.model} ({run.size}){what} on {workers}. This will take {duration}."
 
 
 def _new_or_unfinished(

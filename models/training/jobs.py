@@ -25,7 +25,7 @@ from mdata.models.networks.detector import Detector
 from mdata.models.prediction import network_for, predictions
 from mdata.models.training.batches import Batches, decoded_images
 from mdata.models.training.loop import DivergedError, Training, batch_losses
-from mdata.runs import ModelRecord, save_model, save_predictions
+from mdata.runs import ModelRecord, read_model_record, save_model, save_predictions
 from mdata.scoring.operating import choose_threshold
 from mdata.scoring.scores import Scorer
 
@@ -46,6 +46,7 @@ class Job:
     folder: Path
     seen: frozenset[str] = frozenset()  # content hashes of all the images that the model will have seen
     search_steps: int = 0  # spent before it, on finding its settings
+    start: Job | None = None  # whose model it goes on from, and shares with other folds
     check: Callable[[], None] | None = None  # is called at each step, and raises if the job is to stop
 
     def samples(self, ids: Iterable[str]) -> list[Sample]:
@@ -73,6 +74,32 @@ def free_memory() -> None:
 
 def train_split(job: Job, reporter: Reporter) -> int:
     """Fill the job's folder with the model, its losses and its held-out predictions. Returns the steps taken."""
+    training = _trained(job, reporter)
+    test = job.samples(job.split.test_ids)
+    with _ONE_THREAD:
+        network = network_for(training.model, len(test))
+    started = time.perf_counter()
+    tracked = reporter.track(predictions(network, test), f"Predicting {job.split.name}", len(test))
+    predicted = dict(zip(job.split.test_ids, tracked, strict=True))
+    seconds_per_image = (time.perf_counter() - started) / max(len(test), 1)
+    threshold = None if test else _training_threshold(job, training.model)
+    earlier_steps = read_model_record(job.start.folder).steps if job.start else job.search_steps
+    record = ModelRecord(asdict(job.config), earlier_steps + len(training.losses), seconds_per_image, threshold)
+    save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
+    save_predictions(job.folder, predicted)
+    remove(job.folder / _CHECKPOINT)
+    return record.steps
+
+
+def train_start(job: Job, reporter: Reporter) -> int:
+    """Fill the job's folder with a model for folds to go on from. Returns the steps taken."""
+    training = _trained(job, reporter)
+    record = ModelRecord(asdict(job.config), len(training.losses), seconds_per_image=0)
+    save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
+    return record.steps
+
+
+def _trained(job: Job, reporter: Reporter) -> Training:
     training, checkpoint, name = job.training(), job.folder / _CHECKPOINT, job.split.name
     if checkpoint.exists():
         training.resume(checkpoint)
@@ -92,19 +119,7 @@ def train_split(job: Job, reporter: Reporter) -> int:
 
     for _ in reporter.track(percent_done(), f"Training {name}", 100):
         pass
-    test = job.samples(job.split.test_ids)
-    with _ONE_THREAD:
-        network = network_for(training.model, len(test))
-    started = time.perf_counter()
-    tracked = reporter.track(predictions(network, test), f"Predicting {name}", len(test))
-    predicted = dict(zip(job.split.test_ids, tracked, strict=True))
-    seconds_per_image = (time.perf_counter() - started) / max(len(test), 1)
-    threshold = None if test else _training_threshold(job, training.model)
-    record = ModelRecord(asdict(job.config), job.search_steps + len(training.losses), seconds_per_image, threshold)
-    save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
-    save_predictions(job.folder, predicted)
-    remove(checkpoint)
-    return record.steps
+    return training
 
 
 def _training_threshold(job: Job, model: Detector) -> float | None:
