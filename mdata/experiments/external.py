@@ -44,13 +44,14 @@ def adopt(
 
 def _without_seen(run: Run, source: Run, dataset: Dataset, repository: Repository) -> Run:
     """`predict` uses the model of a run's first split."""
-    from mdata.experiments.rescoring import all_seen, too_close_to_training  # which loads torch
+    from mdata.experiments.rescoring import account_for_seen, too_close_to_training  # which loads torch
 
     chosen = [dataset.by_id[id_] for split in run.splits for id_ in split.test_ids]
     barred = too_close_to_training(source, source.splits[0], chosen, dataset, repository)
-    if not (unseen := {sample.id for sample in chosen} - barred):
-        raise all_seen(source, len(chosen))
-    return replace(run.only(unseen), source=source.name, unscored=run.unscored + len(chosen) - len(unseen))
+    left_out = [sample for sample in chosen if sample.id in barred]
+    account_for_seen(source, left_out, len(chosen), repository.reporter)
+    unseen = run.only({sample.id for sample in chosen} - barred)
+    return replace(unseen, source=source.name, unscored=run.unscored + len(left_out))
 
 
 def _splits(dataset: Dataset, fold: int | None, tag: str | None, predictions: Mapping[str, Objects]) -> list[Split]:

@@ -21,6 +21,8 @@ from mdata.models.building import seen_by
 from mdata.models.prediction import predict_photos
 from mdata.runs import WEIGHTS, Run, list_runs, new_name, save_predictions
 
+_NAMED = 10
+
 
 def run_on(repository: Repository, run_name: str | None, choice: Choice, name: str | None) -> tuple[Run, Dataset]:
     """Each image goes to the first of the run's models that saw neither it nor its near-duplicates, or is left out."""
@@ -35,8 +37,7 @@ def run_on(repository: Repository, run_name: str | None, choice: Choice, name: s
         if unseen := tuple(sample.id for sample in remaining if sample.id not in barred):
             splits.append(Split(split.name, split.train_ids, unseen))
         remaining = [sample for sample in remaining if sample.id in barred]
-    if not splits:
-        raise all_seen(source, len(chosen))
+    account_for_seen(source, remaining, len(chosen), reporter)
     started = datetime.now().astimezone().isoformat()
     run = replace(source, name=name, source=source.name, splits=tuple(splits), started=started, unscored=len(remaining))
     predictions = [_predictions(source, split, root, dataset, reporter) for split in splits]
@@ -54,11 +55,17 @@ def too_close_to_training(
     return near_duplicates(dataset, {*seen, *split.train_ids}) | near_deleted(deleted, samples, repository)
 
 
-def all_seen(run: Run, images: int) -> MdataError:
-    return MdataError(
-        f"{run.name} has seen all of the {many(images, 'chosen image')}, or their near-duplicates, "
-        "so a score would be too high. Choose images that were labelled later, or a locked test set."
-    )
+def account_for_seen(run: Run, left_out: Sequence[Sample], chosen: int, reporter: Reporter) -> None:
+    """Near-duplicates are named before the training images themselves, as they are the surprise."""
+    if len(left_out) == chosen:
+        raise MdataError(
+            f"{run.name} has seen all of the {many(chosen, 'chosen image')}, or their near-duplicates, "
+            "so a score would be too high. Choose images that were labelled later, or a locked test set."
+        )
+    trained = {id_ for split in run.splits for id_ in split.train_ids}
+    if names := [sample.name for sample in sorted(left_out, key=lambda sample: sample.id in trained)]:
+        listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+        reporter.say(f"Not scored, as {run.name} saw them or their near-duplicates: {listed}.")
 
 
 def _trained_run(root: Path, name: str | None) -> Run:

@@ -1,6 +1,7 @@
 """`evaluate RUN --on CHOICE`, and scoring what `predict` wrote."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -27,6 +28,7 @@ def test_a_model_is_scored_on_new_images_but_not_on_what_it_saw_or_its_kin(next_
     result = json.loads(ended.stdout)
     assert (result["run"], result["images"]) == ("old", 6) and result["mask"]["ap50"] > 0.9
     assert "near-duplicates: 1." in result["notes"][0]
+    assert re.search(r"Not scored, as outlines saw them or their near-duplicates: \d+-again.jpg\.", ended.stderr)
     assert next_week.evaluate("old").mask.ap == result["mask"]["ap"]
     assert next_week.evaluate("old", on=["60.jpg", "61.jpg"]).images == 2
     assert next_week.evaluate(on=[], name="all").images == 6 + 8
