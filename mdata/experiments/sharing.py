@@ -16,7 +16,8 @@ from mdata.runs import WEIGHTS
 _LEAST_FOLDS = 6
 _TIME_SHARE = 0.6  # that goes to the two starts
 _LEAST_IMAGE_SHARE = 1 / 3  # of each fold's training images, that its start trains on
-_WARM_UP_STEPS = 5  # of a fold, whose optimizer is new
+_NO_FALL = (1.0,)  # the drops of a start, whose folds bring the learning rate down
+_RATE_SHARE, _WARM_UP_STEPS = 0.5, 5  # of a fold, whose optimizer is new
 
 
 def with_shared_starts(jobs: list[Job], dataset: Dataset, job_for: Callable[[Split], Job]) -> list[Job]:
@@ -34,7 +35,7 @@ def with_shared_starts(jobs: list[Job], dataset: Dataset, job_for: Callable[[Spl
         Budget(None, _TIME_SHARE * each_s * len(jobs) / 2),
         Budget(None, (1 - _TIME_SHARE) * each_s),
     )
-    starts = [replace(job_for(common), budget=start_budget) for common in commons]
+    starts = [_as_start(job_for(common), start_budget) for common in commons]
     return [_after(start, job, fold_budget) for start, half in zip(starts, halves, strict=True) for job in half]
 
 
@@ -43,7 +44,14 @@ def _in_common(splits: Sequence[Split]) -> Split:
     return Split(f"start-of-{splits[0].name}", tuple(id_ for id_ in splits[0].train_ids if id_ in in_all), ())
 
 
+def _as_start(job: Job, budget: Budget) -> Job:
+    return replace(job, config=replace(job.config, drops=_NO_FALL), budget=budget)
+
+
 def _after(start: Job, job: Job, budget: Budget) -> Job:
     """The fold keeps the sizes and anchors that its start has learned with."""
-    config = replace(start.config, max_objects=job.config.max_objects, warm_up_steps=_WARM_UP_STEPS)
+    rate = _RATE_SHARE * start.config.learning_rate
+    config = replace(
+        start.config, max_objects=job.config.max_objects, learning_rate=rate, warm_up_steps=_WARM_UP_STEPS, drops=()
+    )
     return replace(job, config=config, budget=budget, weights=start.folder / WEIGHTS, start=start)
