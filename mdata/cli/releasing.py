@@ -7,7 +7,7 @@ from typer import Argument
 
 from mdata.cli.summaries import LISTED, parts_table
 from mdata.cli.terminal import AllowLeaks, Json, Lang, open_project, show, table
-from mdata.core.words import many
+from mdata.core.words import first_few, many
 
 if TYPE_CHECKING:
     from mdata.editing.diffing import Diff
@@ -85,6 +85,5 @@ def _differences(result: Diff) -> Iterator[str]:
         ":" if lines else ", no image, label, class or split has changed."
     )
     yield from lines
-    yield from (f"  {change.image}: {'; '.join(change.changes)}" for change in result.changed[:LISTED])
-    if result.changed[LISTED:]:
-        yield f"  and {len(result.changed) - LISTED:,} more, which --json lists"
+    changes = [f"{change.image}: {'; '.join(change.changes)}" for change in result.changed]
+    yield from (f"  {line}" for line in first_few(changes, LISTED, ", which --json lists"))

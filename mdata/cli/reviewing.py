@@ -17,6 +17,7 @@ from mdata.cli.summaries import LISTED, after_batches, batch_progress, many, unr
 from mdata.cli.terminal import Device, Json, open_project, show, table
 from mdata.core.desktop import has_desktop
 from mdata.core.errors import UsageError
+from mdata.core.words import first_few
 
 if TYPE_CHECKING:
     from mdata.review.annotating import RoundTrip
@@ -175,8 +176,7 @@ def _selected(result: Selected) -> Iterator[str]:
     why = f"the most like {result.like}" if result.like else "chosen for their variety"
     why += f" and for the uncertainty of {result.run}" if result.run else ""
     yield f"Tagged {many(len(result.selected), 'image')} {result.tag}, {why}. Left to choose from: {result.left:,}."
-    yield from (f"  {name}" for name in result.selected[:LISTED])
-    yield from [f"  and {len(result.selected) - LISTED:,} more"] if result.selected[LISTED:] else ()
+    yield from (f"  {name}" for name in first_few(result.selected, LISTED))
     yield from batch_progress(result.batches[:-1])
     drafting = f"mdata prelabel --tag {result.tag}, and then " if result.run else ""
     yield f"Next: {drafting}mdata annotate {result.tag}; or mdata app, and its view `review: {result.tag}`"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mdata.cli.terminal import table
 from mdata.core.folding import LEAKS_STAMP
-from mdata.core.words import many
+from mdata.core.words import first_few, many
 
 if TYPE_CHECKING:
     from mdata.converters.reading import Problem
@@ -118,7 +118,7 @@ def stats(result: Stats) -> Iterator[str]:
     yield from batch_progress(result.batches)
     yield f"FiftyOne dataset: {result.dataset}"
     sizes = [f"{size} ({count:,})" for size, count in result.image_sizes.items()]
-    yield f"Image sizes: {', '.join(sizes[:5]) or 'none'}{f' and {len(sizes) - 5} more' if sizes[5:] else ''}"
+    yield f"Image sizes: {', '.join(first_few(sizes, 5)) or 'none'}"
     rows = [(name, c.images, c.objects, *map(round, c.size_px or (0, 0, 0))) for name, c in result.per_class.items()]
     if rows:
         yield from ["", *table(("class", "images", "objects", "smallest px", "median px", "largest px"), rows)]

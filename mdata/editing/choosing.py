@@ -13,6 +13,7 @@ from mdata.core.images import MISSING, ImageError
 from mdata.core.leaving_out import leave_out
 from mdata.core.progress import Reporter
 from mdata.core.sample import EXCLUDED, Sample
+from mdata.core.words import first_few
 from mdata.editing.classes import require_classes
 
 _NAMED = 3
@@ -40,7 +41,7 @@ class Choice:
 
     def __str__(self) -> str:
         """As it would be typed."""
-        names = [*self.images[:_NAMED], *([f"and {len(self.images) - _NAMED:,} more"] if self.images[_NAMED:] else [])]
+        names = first_few(self.images, _NAMED)
         options = [*(f"--tag {tag}" for tag in self.tags), *(f"--class {name}" for name in self.classes)]
         return " ".join([*names, *options, *([f'--view "{self.view}"'] if self.view else [])])
 

@@ -12,6 +12,7 @@ from mdata.core.errors import MdataError
 from mdata.core.parallel import map_threads
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample, is_intact
+from mdata.core.words import first_few
 from mdata.curate.joining import with_families
 from mdata.curate.sides import Sides
 from mdata.editing.card import write_card
@@ -133,5 +134,4 @@ def _checksums(samples: Sequence[Sample], reporter: Reporter) -> dict[str, str]:
 
 
 def _listing(heading: str, lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _NAMED:,} more"] if lines[_NAMED:] else []
-    return "\n  ".join([f"{heading}:", *lines[:_NAMED], *more])
+    return "\n  ".join([f"{heading}:", *first_few(lines, _NAMED)])

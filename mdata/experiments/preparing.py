@@ -8,6 +8,7 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.progress import Reporter
 from mdata.core.sample import EXCLUDED, check_images
+from mdata.core.words import first_few
 from mdata.curate import splits
 from mdata.curate.joining import with_families
 from mdata.curate.splits import has_targets
@@ -59,7 +60,7 @@ def _note_rare_classes(dataset: Dataset, chosen: Sequence[Split], reporter: Repo
     images = Counter(name for sample in samples for name in set((sample.objects or NO_OBJECTS).targets.labels))
     limit = max(min(_FEW_IMAGES, _RARE_SHARE * len(samples)), min(_TOO_FEW_IMAGES, _USUAL_SHARE * len(samples)))
     if rare := [f"{name} ({count})" for name, count in images.most_common() if count < limit]:
-        listed = ", ".join(rare[:5]) + (f" and {len(rare) - 5} more classes" if rare[5:] else "")
+        listed = ", ".join(first_few(rare, 5, " classes"))
         reporter.say(
             f"Few of the {len(samples):,} training photos show {listed}, so expect misses. `mdata select 20 --like "
             "CLASS` finds more to label, and `mdata augment --paste CLASS` pastes the objects into other photos."

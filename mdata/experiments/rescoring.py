@@ -10,7 +10,7 @@ from mdata.core.errors import MdataError
 from mdata.core.objects import Objects
 from mdata.core.progress import Reporter
 from mdata.core.sample import Sample, check_images
-from mdata.core.words import many
+from mdata.core.words import first_few, many
 from mdata.curate.closeness import near_duplicates, reserved_for_test
 from mdata.curate.joining import near_deleted, with_families
 from mdata.curate.seen import seen_ids
@@ -64,7 +64,7 @@ def account_for_seen(run: Run, left_out: Sequence[Sample], chosen: int, reporter
         )
     trained = {id_ for split in run.splits for id_ in split.train_ids}
     if names := [sample.name for sample in sorted(left_out, key=lambda sample: sample.id in trained)]:
-        listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+        listed = ", ".join(first_few(names, _NAMED))
         reporter.say(f"Not scored, as {run.name} saw them or their near-duplicates: {listed}.")
 
 

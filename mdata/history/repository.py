@@ -12,6 +12,7 @@ from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
 from mdata.core.files import PROJECT_FILE, WORK_FOLDER
 from mdata.core.progress import SILENT, Reporter
+from mdata.core.words import first_few
 from mdata.history.edits import Edits
 from mdata.history.index import Index, forget_index
 from mdata.history.link import Link
@@ -125,9 +126,8 @@ class Repository:
         edits = link.edits()
         unreadable = list(edits.unreadable.values())
         if unreadable and unreadable != self.unreadable:
-            more = [f"and {len(unreadable) - _NAMED:,} more"] if unreadable[_NAMED:] else []
             self.reporter.say(
-                "\n  ".join(["Left out with their copies, as they cannot be read:", *unreadable[:_NAMED], *more])
+                "\n  ".join(["Left out with their copies, as they cannot be read:", *first_few(unreadable, _NAMED)])
                 + "\nFix or delete them in FiftyOne, or `mdata restore` an earlier state."
             )
         self.unreadable = unreadable
