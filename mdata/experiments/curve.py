@@ -8,6 +8,7 @@ import numpy as np
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError
+from mdata.core.intervals import Interval
 from mdata.core.objects import Floats
 from mdata.core.progress import SILENT
 from mdata.curate.balancing import assign
@@ -18,7 +19,7 @@ from mdata.runs import Run, read_model_record
 from mdata.scoring.evaluation import Evaluation
 from mdata.scoring.overlaps import Kind
 from mdata.scoring.precision import ap_table, means
-from mdata.scoring.resampling import MIN_FAMILIES, Interval, family_numbers, interval, resampled_tables
+from mdata.scoring.resampling import MIN_FAMILIES, ap_interval, family_numbers, resampled_tables
 from mdata.scoring.scores import AveragePrecision, Scorer
 
 PERCENTS = (25, 50, 100)
@@ -115,7 +116,7 @@ def gain(half: Floats, whole: Floats, families: int, epochs: float) -> Gain:
     added = whole - half
     if families < MIN_FAMILIES:
         return Gain(float(added[0]), None, UNKNOWN)
-    low, high = interval(added[1:])
+    low, high = ap_interval(added[1:], families, least=-1.0)
     is_level = high < _LITTLE_AP and whole[0] >= _LEAST_AP and epochs >= _LEAST_EPOCHS
     return Gain(float(added[0]), (low, high), LEVEL if is_level else HELPS if low > 0 else UNKNOWN)
 

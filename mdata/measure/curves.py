@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mdata.core.intervals import interval
 from mdata.core.objects import Floats, Indices
 
 FITTED_SHARES = np.linspace(0.05, 0.95, 19)  # the fits go through the sizes that these shares pass
@@ -42,7 +43,8 @@ def intervals(sizes: Floats, weights: Floats, photos: Indices, shares: Sequence[
         passing = _passing(drawn).astype(float) + np.arange(len(drawn))[:, None]  # end to end, for one interpolation
         wanted = np.clip(np.arange(len(drawn))[:, None] + shares, passing[:, :1], passing[:, -1:])
         draws.append(np.interp(wanted, passing.ravel(), np.tile(sizes, len(drawn))))
-    return np.sort(np.concatenate(draws), axis=0)[[_DRAWS // 40 - 1, -(_DRAWS // 40)]].T
+    logs = np.log(np.concatenate(draws))  # widened in logarithms, a size stays above zero
+    return np.exp([interval(column, count, bayesian=True) for column in logs.T])
 
 
 def _passing(weights: Floats) -> Floats:

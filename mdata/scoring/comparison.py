@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from mdata.core.errors import MdataError
+from mdata.core.intervals import Interval
 from mdata.scoring.overlaps import Kind
 from mdata.scoring.precision import ap_table, means
-from mdata.scoring.resampling import MIN_FAMILIES, Interval, interval, resampled
+from mdata.scoring.resampling import MIN_FAMILIES, ap_interval, family_count, resampled
 from mdata.scoring.scores import Scorer
 
 NO_EVIDENCE = "no evidence of a difference"
@@ -40,7 +41,8 @@ def difference(names: tuple[str, str], scorers: tuple[Scorer, Scorer], condition
             "Label more, or run `mdata kfold` and train both on all folds."
         )
     first, second = (means(ap_table(side))[0].tolist() for side in matches)
-    (low, high), ap50_interval = map(interval, (second_draws - first_draws).T)
+    families = family_count(scorers[0].samples)
+    (low, high), ap50_interval = (ap_interval(gains, families, least=-1.0) for gains in (second_draws - first_draws).T)
     verdict = f"{names[1]} is better" if low > 0 else f"{names[0]} is better" if high < 0 else NO_EVIDENCE
     return Difference(
         first=names[0],

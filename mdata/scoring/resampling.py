@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mdata.core.intervals import Interval, interval
 from mdata.core.objects import Floats, Indices
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
 from mdata.scoring.matching import Matches
 from mdata.scoring.precision import ap_table, means
-
-Interval = tuple[float, float]
 
 RESAMPLES = 400
 MIN_FAMILIES = 5
@@ -22,13 +21,16 @@ def family_numbers(samples: Sequence[Sample]) -> Indices:
     return np.unique([sample.family or sample.id for sample in samples], return_inverse=True)[1]
 
 
+def family_count(samples: Sequence[Sample]) -> int:
+    return int(family_numbers(samples).max()) + 1
+
+
 def resampled(matches: Matches, samples: Sequence[Sample]) -> Floats | None:
     """(resamples, 2): AP and AP50. The same samples always get the same draws, which pairs two runs.
 
     None where the families are unknown or too few.
     """
-    families = family_numbers(samples)
-    if not all(sample.family for sample in samples) or families.max() + 1 < MIN_FAMILIES:
+    if not all(sample.family for sample in samples) or family_count(samples) < MIN_FAMILIES:
         return None
     return np.concatenate([*map(means, resampled_tables(matches, samples))])
 
@@ -38,10 +40,10 @@ def resampled_tables(matches: Matches, samples: Sequence[Sample]) -> Iterator[Fl
     return map_threads(lambda weights: ap_table(matches, weights), _draws(family_numbers(samples)), 2)
 
 
-def interval(values: Floats) -> Interval:
-    """The middle 95%."""
-    low, high = np.nanquantile(values, [0.025, 0.975]).tolist()
-    return low, high
+def ap_interval(draws: Floats, families: int, least: float = 0.0) -> Interval:
+    """95%. `least` is -1 for a difference of two."""
+    low, high = interval(draws, families)
+    return max(low, least), min(high, 1.0)
 
 
 def _draws(families: Indices) -> Iterator[Floats]:

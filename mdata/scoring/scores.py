@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mdata.core.geometry import areas_px2
+from mdata.core.intervals import Interval
 from mdata.core.objects import NO_OBJECTS, Flags, Floats, Indices, Objects
 from mdata.core.sample import Sample
 from mdata.pages.language import tr
@@ -16,7 +17,7 @@ from mdata.scoring.operating import Thresholds, choose_thresholds
 from mdata.scoring.outcomes import ImageRates, Outcomes
 from mdata.scoring.overlaps import Kind, Overlaps
 from mdata.scoring.precision import ap_table, means
-from mdata.scoring.resampling import Interval, family_numbers, interval, resampled
+from mdata.scoring.resampling import ap_interval, family_count, family_numbers, resampled
 
 SIZES_PX2 = {tr("small"): (0, 32**2), tr("medium"): (32**2, 96**2), tr("large"): (96**2, np.inf)}  # COCO's
 _PARTS_OF_ONE_SPLIT = 5
@@ -118,7 +119,8 @@ class Scorer:
         draws = resampled(self.matches[kind], self.samples) if point else None
         if point is None or draws is None:
             return point
-        return AveragePrecision(point.ap, point.ap50, interval(draws[:, 0]), interval(draws[:, 1]))
+        families = family_count(self.samples)
+        return AveragePrecision(point.ap, point.ap50, *(ap_interval(column, families) for column in draws.T))
 
     def operating_point(self) -> OperatingPoint:
         budget = self.false_alarms_per_image

@@ -113,6 +113,15 @@ def test_the_interval_holds_the_truth_about_19_times_in_20():
     assert 178 <= hits <= 198
 
 
+def test_the_interval_of_five_unlike_photos_is_wide_enough():
+    rng, photos, hits = np.random.default_rng(0), np.repeat(np.arange(5), 40), 0
+    for _ in range(300):
+        sizes = np.exp(rng.normal(0, 0.3, 5)[photos] + rng.normal(0, 0.5, len(photos)))
+        ((low, high),) = intervals(sizes, np.ones(len(photos)), photos, [0.5])
+        hits += low < 1 < high
+    assert 270 <= hits <= 297
+
+
 @given(st.integers(0, 10**6))
 def test_feret_widths_are_those_of_turning_the_shape(seed):
     ring = np.random.default_rng(seed).uniform(100, 300, (7, 2))

@@ -98,6 +98,10 @@ def test_the_interval_is_the_binomial_one_however_many_copies_a_family_has():
     assert coin_tosses(4, 50, 0.5).overall("box").ap_interval is None
 
 
+def test_the_interval_of_few_families_stays_between_0_and_1():
+    assert coin_tosses(5, 1, 0.5).overall("box").ap50_interval == (0, 1)
+
+
 def test_pairing_finds_a_small_real_gain_and_no_false_one():
     base, better, other = coin_tosses(100, 1, 0.5), coin_tosses(100, 1, 0.6), coin_tosses(100, 1, 0.5, seed=2)
     assert base.overall("box").ap_interval[1] > better.overall("box").ap_interval[0]
