@@ -43,6 +43,7 @@ class ModelRecord:
     steps: int  # with those of a search or a shared start. Without the latter, `--steps` with it repeats the run
     seconds_per_image: float  # to read a held-out image and predict on it
     threshold: float | None = None  # of a model with no held-out images: that of the best F1 on training images
+    shared_steps: int = 0  # of its steps, those of a start that it shares with other folds
     format: int = FORMAT
 
 
@@ -175,10 +176,10 @@ def read_model_record(split_folder: Path) -> ModelRecord:
     return read_record(split_folder / _MODEL, ModelRecord)
 
 
-def read_losses(split_folder: Path) -> list[float]:
-    """The total at each step."""
-    _, *rows = csv.reader((split_folder / _LOSSES).read_text(encoding="utf-8").splitlines())
-    return [sum(map(float, row[1:])) for row in rows]
+def read_losses(split_folder: Path) -> list[dict[str, float]]:
+    """The terms of the loss at each step."""
+    rows = csv.DictReader((split_folder / _LOSSES).read_text(encoding="utf-8").splitlines())
+    return [{term: float(loss) for term, loss in row.items() if term != "step"} for row in rows]
 
 
 def save_predictions(split_folder: Path, predictions: Mapping[str, Objects], condition: str = "") -> None:
@@ -204,11 +205,20 @@ def list_runs(root: Path) -> list[Run]:
 def scored_run(root: Path, name: str | None) -> Run:
     """The run of that name, or else the latest."""
     runs = {run.name: run for run in list_runs(root) if run.is_scored}
+    if name not in runs and (name or not runs):
+        refuse_unfinished(root, name)
     if not runs:
         raise MdataError("There is no scored run yet. Run `mdata train`, or `mdata evaluate --predictions FILE`.")
     if name is not None and name not in runs:
         raise MdataError(f"There is no scored run {name!r}. The runs are: {', '.join(runs)}.")
     return runs[name] if name else next(reversed(runs.values()))
+
+
+def refuse_unfinished(root: Path, name: str | None) -> None:
+    """For a command that has not found the run that it needs. Without a name, any run counts."""
+    for run in reversed(list_runs(root)):
+        if name in (None, run.name) and not run.finished:
+            raise MdataError(f"The run {run.name} is unfinished. To go on with it, repeat its `mdata train` command.")
 
 
 def new_name(root: Path, stem: str, requested: str | None) -> str:

@@ -137,6 +137,8 @@ def _after_stats(result: Stats) -> str:
         return after_batches(result.batches)
     if result.unlabelled == result.images:
         return "mdata app, to correct the drafts" if result.drafted else "mdata select 30"
+    if list(result.runs.values())[-1:] == ["unfinished"]:
+        return f"repeat the `mdata train` command of {next(reversed(result.runs))}, to go on with it"
     if result.runs:
         return "mdata app"
     return "mdata train" if result.folds or result.is_split_locked else "mdata split, or mdata kfold --k 10"

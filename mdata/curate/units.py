@@ -57,6 +57,10 @@ class Units:
     def describe_class(self, name: str) -> str:
         """For the message that a class cannot be shared out."""
         objects = self.objects[:, self._classes.index(name)]
+        if objects.sum() == 1:
+            return "it has only one object"
+        if np.count_nonzero(objects) == 1:
+            return f"its {objects.sum():.0f} objects all lie in one of the {self.kind}"
         return (
             f"its {objects.sum():.0f} objects lie in {np.count_nonzero(objects)} {self.kind}, "
             f"and one of those holds {objects.max():.0f}"

@@ -13,7 +13,7 @@ from mdata.history.log import History
 from mdata.history.snapshot import Snapshot
 from mdata.inference.runtime import OnnxNetwork
 from mdata.inference.tiling import Predictor
-from mdata.runs import WEIGHTS, Run, list_runs, read_model_record
+from mdata.runs import WEIGHTS, Run, list_runs, read_model_record, refuse_unfinished
 
 _UNSCORED_THRESHOLD = 0.3
 _LEAST_STEPS_SHARE = 0.1
@@ -36,6 +36,7 @@ def default_run(root: Path, name: str | None = None) -> Run:
     runs = trained_runs(root)
     named = [run for run in runs if name in (None, run.name)]
     if not named:
+        refuse_unfinished(root, name)
         known = f"The runs are: {', '.join(run.name for run in runs)}." if runs else "Run `mdata train --final` first."
         raise MdataError(f"There is no trained run{f' {name!r}' if name else ''} in {root}. {known}")
     return max(reversed(named), key=lambda run: not run.is_scored)

@@ -27,7 +27,7 @@ def compare(repository: Repository, names: Sequence[str], under: Sequence[str]) 
     runs = [scored_run(repository.root, name) for name in names]
     dataset, _ = with_families(repository, folds=False)
     notes: list[str] = []
-    if any(run.source for run in runs):
+    if any(run.source for run in runs) or _have_the_same_folds(runs):
         runs, notes = _on_shared_images(runs)
     evaluators = [RunEvaluator(repository.root, run, dataset, repository.reporter) for run in runs]
     first, *others = evaluators
@@ -48,8 +48,14 @@ def compare(repository: Repository, names: Sequence[str], under: Sequence[str]) 
     return Compared(len(first.samples), differences, notes)
 
 
+def _have_the_same_folds(runs: Sequence[Run]) -> bool:
+    """Whether each has some or all of the folds of one of them, as a trial with `--fold` has."""
+    folds = [{frozenset(split.test_ids) for split in run.splits} for run in runs]
+    return set.union(*folds) in folds and bool(set.intersection(*folds))
+
+
 def _on_shared_images(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
-    """Models of different weeks have seen different images. With a note for each run that loses some."""
+    """With a note for each run that loses some."""
     scored = [{id_ for split in run.splits for id_ in split.test_ids} for run in runs]
     if not (shared := set.intersection(*scored)):
         raise MdataError("These runs have no scored image in common. Run `mdata evaluate RUN --on` for each.")

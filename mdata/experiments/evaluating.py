@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from mdata.history.repository import Repository
 from mdata.pages.language import choose_language, tr
 from mdata.runs import (
     EXTERNAL,
+    ModelRecord,
     Run,
     SavedScore,
     list_runs,
@@ -32,13 +33,14 @@ from mdata.runs import (
 from mdata.scoring.evaluation import Evaluation, Spread
 from mdata.scoring.report import write_report
 from mdata.scoring.resampling import MIN_FAMILIES
-from mdata.scoring.scores import Row, Scorer
+from mdata.scoring.scores import AveragePrecision, Row, Scorer
 from mdata.scoring.sizing import size_errors
 from mdata.scoring.tables import tables
 
 SEVERITIES = (0.25, 0.5, 0.75, 1.0)
 _MAX_GROUPS = 50
 _CUT_CONFIDENCE = 0.15  # a detector's whole output has lower ones
+_FEW_STEPS, _GOOD_AP50 = 200, 0.9
 
 
 def evaluate(
@@ -136,7 +138,7 @@ class RunEvaluator:
         trained = [self.folder / split.name for split in self.run.splits] if self.run.has_model else []
         covered = sum(sample.id in predictions for sample in self.samples)
         scores = {kind: scorer.overall(kind) for kind in scorer.matches}
-        seconds = [read_model_record(folder).seconds_per_image for folder in trained]
+        records = [read_model_record(folder) for folder in trained]
         evaluation = Evaluation(
             run=self.run.name,
             model=self.run.model,
@@ -155,11 +157,11 @@ class RunEvaluator:
             size_errors=size_errors(self.samples, scorer.confident, scorer.classes) if "mask" in scorer.kinds else [],
             groups=scorer.by_images(self._groups(by)),
             simulated={effect: self._simulated(scorer, effect) for effect in under},
-            seconds_per_image=float(np.mean(seconds)) if trained else None,
+            seconds_per_image=float(np.mean([record.seconds_per_image for record in records])) if trained else None,
             left_out=sum(split.left_out for split in self.run.splits),
             allow_leaks=any(split.allows_leaks for split in self.run.splits),
             stale=self.run.is_stale(self.dataset),
-            notes=self._notes(scorer, covered),
+            notes=[*self._notes(scorer, covered), *_training_notes(records, scores[scorer.main_kind])],
             report=self.folder / "report.html",
         )
         self._save(evaluation, scorer, trained, lang)
@@ -253,10 +255,21 @@ class RunEvaluator:
         point = evaluation.operating_point
         score = SavedScore(self.run.labels_digest(self.dataset), point.threshold, point.false_alarm_budget)
         self.run.save_score(self.root, score)
-        losses = {folder.name: read_losses(folder) for folder in trained}
+        losses = {folder.name: [sum(terms.values()) for terms in read_losses(folder)] for folder in trained}
         write_report(evaluation, scorer, losses, self._facts(), lang)
         files = {name.replace(" ", "-"): table.csv() for name, table in tables(evaluation).items()}
         replace_tables(self.folder / "tables", files, self.reporter)
+
+
+def _training_notes(records: Sequence[ModelRecord], score: AveragePrecision | None) -> Iterator[str]:
+    steps = min((record.steps for record in records), default=_FEW_STEPS)
+    if steps < _FEW_STEPS and score and score.ap50 < _GOOD_AP50:
+        yield tr(
+            "The training was short (steps: {steps}), so the score may be too low. Give more --minutes or --steps.",
+            steps=steps,
+        )
+    if any(record.shared_steps for record in records):
+        yield tr("To save time, the folds shared their first steps. Nothing leaks, but their scores are more alike.")
 
 
 def shown_runs(root: Path, name: str | None, dataset: Dataset) -> list[Run]:

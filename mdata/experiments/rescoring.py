@@ -19,7 +19,7 @@ from mdata.history.repository import Repository
 from mdata.history.snapshot import Snapshot
 from mdata.models.building import seen_by
 from mdata.models.prediction import predict_photos
-from mdata.runs import WEIGHTS, Run, list_runs, new_name, save_predictions
+from mdata.runs import WEIGHTS, Run, list_runs, new_name, refuse_unfinished, save_predictions
 
 _NAMED = 10
 
@@ -74,6 +74,7 @@ def _trained_run(root: Path, name: str | None) -> Run:
     trained = {name: run for name, run in runs.items() if run.has_model}
     wanted = (runs[name].source or name) if name in runs else name or next(reversed(trained), "")
     if wanted not in trained:
+        refuse_unfinished(root, name)
         known = f"The trained runs are: {', '.join(trained)}." if trained else "Run `mdata train` first."
         raise MdataError(f"--on needs a trained run{f', and {name!r} is none' if name else ''}. {known}")
     return trained[wanted]

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError
-from mdata.core.files import held_alone
 from mdata.core.progress import Reporter
+from mdata.core.words import many
 from mdata.curate.seen import contents
 from mdata.experiments.curve import PERCENTS, Curve, check_scored, learning_curve, share_of
 from mdata.experiments.evaluating import evaluate
 from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import about, check_inputs, choose_splits
+from mdata.experiments.resuming import resumable, unfinished_run
 from mdata.experiments.sharing import with_shared_starts
 from mdata.experiments.starting import starting_point, with_backbone_at_hand
 from mdata.experiments.tuning import searched, with_tuned
@@ -30,7 +31,7 @@ from mdata.models.training.jobs import Job, expected_seconds, train_split, train
 from mdata.models.training.loop import DivergedError
 from mdata.models.training.side_by_side import SideBySide
 from mdata.models.training.workers import Workers, open_workers
-from mdata.runs import Run, has_model, is_trained, list_runs, new_name
+from mdata.runs import Run, has_model, is_trained, new_name
 from mdata.scoring.evaluation import Evaluation
 from mdata.scoring.scores import AveragePrecision
 
@@ -105,7 +106,7 @@ def _runs(
     plans, minutes = [], 0.0
     for stem, run_options, run_splits in wanted:
         run_options = with_backbone_at_hand(run_options, reporter)
-        run = _new_or_unfinished(snapshot, dataset, run_splits, run_options, stem)
+        run = _new_or_unfinished(snapshot, dataset, run_splits, run_options, stem, reporter)
         job_for = partial(_job, snapshot, dataset, run, run_options, seen, reporter)
         jobs = [job_for(split) for split in run_splits]
         plans.append((run, with_shared_starts(jobs, dataset, job_for) if _is_hurried(run, run_options) else jobs))
@@ -115,7 +116,7 @@ def _runs(
     diverged = set()
     with open_workers(options.ray, reporter) as workers:
         for run, jobs in plans:
-            with held_alone(run.folder(snapshot.root), f"The run {run.name}"):
+            with resumable(run.folder(snapshot.root), f"The run {run.name}", reporter):
                 try:
                     _train(run, dataset, jobs, SideBySide(reporter) if _shares_cores(run, options) else workers)
                 except DivergedError as error:
@@ -202,14 +203,14 @@ def _train(run: Run, dataset: Dataset, jobs: list[Job], workers: Workers) -> Non
         run.save(todo[0].snapshot.root)
         for position, steps in workers.run(train_start, todo_starts) if todo_starts else ():
             sharing = [job.split.name for job in jobs if job.start and job.start.folder == todo_starts[position].folder]
-            say(f"{sharing[0]} to {sharing[-1]} share their first {steps} steps, on images that all of them train on.")
+            say(f"{sharing[0]} to {sharing[-1]} share a start of {many(steps, 'step')}, on their common images.")
         if MODELS[run.model].searches:
             todo = [searched(job, dataset, workers, _turns(todo, workers) / len(todo)) for job in todo]
         for position, steps in workers.run(train_split, todo):
             job = todo[position]
             epochs = (steps - job.search_steps) * job.config.batch_size / len(job.split.train_ids)
             search = f", after {job.search_steps} of them went to the search" if job.search_steps else ""
-            say(f"{job.split.name}: {steps} steps, {epochs:.1f} epochs{search}.")
+            say(f"{job.split.name}: {many(steps, 'step')}, {epochs:.1f} epochs{search}.")
     for folder in starts:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -235,18 +236,14 @@ def _announcement(run: Run, starts: Sequence[Job], jobs: Sequence[Job], workers:
 
 
 def _new_or_unfinished(
-    snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions, stem: str
+    snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions, stem: str, reporter: Reporter
 ) -> Run:
     each = f"{options.steps} steps each" if options.steps else options.epochs and f"{options.epochs} epochs each"
-    budget = each or f"{options.minutes:g} minutes"
+    budget = each or f"{options.minutes:g} minute{'s' * (options.minutes != 1)}"
     model = str(options.model)
     wanted = Run.begin("", model, snapshot.id, dataset, options.seed, budget, splits)
     wanted = replace(
         wanted, size=options.size, options=options.as_typed, release=release_of(snapshot.root, snapshot.load())
     )
-    for run in list_runs(snapshot.root):
-        if options.name in (None, run.name) and run == replace(
-            wanted, name=run.name, started=run.started, release=run.release
-        ):
-            return run
-    return replace(wanted, name=new_name(snapshot.root, stem, options.name))
+    unfinished = unfinished_run(snapshot.root, wanted, options.name, reporter)
+    return unfinished or replace(wanted, name=new_name(snapshot.root, stem, options.name))

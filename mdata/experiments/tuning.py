@@ -9,12 +9,13 @@ from typing import Any
 
 from mdata.core.dataset import Dataset, Split
 from mdata.core.errors import MdataError, UsageError
-from mdata.core.files import WORK_FOLDER, held_alone, read_record, write_atomically, write_record
+from mdata.core.files import WORK_FOLDER, read_record, write_atomically, write_record
 from mdata.core.ids import stable_id
 from mdata.curate.seen import contents, would_leak
 from mdata.curate.splits import search_split
 from mdata.experiments.options import TrainOptions, flag
 from mdata.experiments.preparing import about, check_inputs, choose_splits
+from mdata.experiments.resuming import resumable
 from mdata.experiments.starting import starting_point, with_backbone_at_hand
 from mdata.history.repository import Repository
 from mdata.models.catalog import choose_models
@@ -92,7 +93,7 @@ def tune(repository: Repository, search_name: str, trials: int | None, options: 
     inner = search_split(dataset, split, options.seed)
     config, weights, _ = starting_point(options, snapshot.root, dataset, inner, reporter)
     job = Job(snapshot, inner, config, Budget(), weights, folder)
-    with held_alone(folder, f"The study {name}"), open_workers(options.ray, reporter) as workers:
+    with resumable(folder, f"The study {name}", reporter), open_workers(options.ray, reporter) as workers:
         study = Study(folder, search)
         step_s = _TRIAL_OVERHEAD * step_seconds(job)
         steps_in_time = math.ceil(60 * (options.minutes or _USUAL_MINUTES) / step_s / (trials + 1))

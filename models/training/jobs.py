@@ -25,7 +25,7 @@ from mdata.models.networks.detector import Detector
 from mdata.models.prediction import network_for, predictions
 from mdata.models.training.batches import Batches, decoded_images
 from mdata.models.training.loop import DivergedError, Training, batch_losses
-from mdata.runs import ModelRecord, read_model_record, save_model, save_predictions
+from mdata.runs import ModelRecord, read_losses, save_model, save_predictions
 from mdata.scoring.operating import choose_threshold
 from mdata.scoring.scores import Scorer
 
@@ -83,9 +83,11 @@ def train_split(job: Job, reporter: Reporter) -> int:
     predicted = dict(zip(job.split.test_ids, tracked, strict=True))
     seconds_per_image = (time.perf_counter() - started) / max(len(test), 1)
     threshold = None if test else _training_threshold(job, training.model)
-    earlier_steps = read_model_record(job.start.folder).steps if job.start else job.search_steps
-    record = ModelRecord(asdict(job.config), earlier_steps + len(training.losses), seconds_per_image, threshold)
-    save_model(job.folder, encode_model(training.model, job.seen), record, training.losses)
+    shared_losses = read_losses(job.start.folder) if job.start else []
+    losses = [*shared_losses, *training.losses]
+    steps = job.search_steps + len(losses)
+    record = ModelRecord(asdict(job.config), steps, seconds_per_image, threshold, shared_steps=len(shared_losses))
+    save_model(job.folder, encode_model(training.model, job.seen), record, losses)
     save_predictions(job.folder, predicted)
     remove(job.folder / _CHECKPOINT)
     return record.steps

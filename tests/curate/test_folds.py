@@ -136,7 +136,7 @@ def test_what_cannot_be_balanced_is_explained_with_numbers(imported, photos, tmp
     imported.import_("labelme", write_mirrored(tmp_path / "mirrors", [1]))
     with pytest.raises(mdata.MdataError, match=r"7 labelled originals form only 6 families.*--k 6"):
         imported.kfold(7)
-    assert "rod is absent from 2 of 3 folds: its 1 objects lie in 1 families" in imported.kfold(3).notes[0]
+    assert "rod is absent from 2 of 3 folds: it has only one object" in imported.kfold(3).notes[0]
     assert imported.kfold(7, allow_leaks=True).allow_leaks and imported.stats().allow_leaks
     assert "LEAKS ALLOWED" in imported.export("coco", tmp_path / "out", fold=0).notes[0]
 

@@ -5,7 +5,7 @@ import pytest
 from pycocotools.coco import COCO
 
 import mdata
-from making import edit_json, run_mdata, write_text
+from making import edit_json, run_mdata, write_scenes, write_text
 
 
 @pytest.fixture
@@ -116,6 +116,15 @@ def test_the_report_stands_alone_and_keeps_text_as_text(imported, perfect, tmp_p
     assert "&lt;script&gt;锚杆" in page and "<script" not in page
     assert [link[:10] for link in re.findall(r'(?:href|src)="([^"]*)"', page)] == ["data:image"] * 2
     assert "'=1+1" in (result.report.parent / "tables/classes.csv").read_text(encoding="utf-8-sig")
+
+
+def test_a_trial_on_one_fold_is_compared_with_a_whole_run_on_that_fold(project, tmp_path):
+    project.import_("labelme", write_scenes(tmp_path / "scenes", 10))
+    project.kfold(2)
+    project.train(steps=1, name="whole"), project.train(steps=1, fold=1, name="trial")
+    compared = project.compare("whole", "trial")
+    assert (compared.images, compared.differences[0].verdict) == (5, "no evidence of a difference")
+    assert compared.notes == ["whole: 5 of its 10 images are left out, as not every run has them."]
 
 
 def test_compare_pairs_only_runs_of_the_same_images(imported, perfect, tmp_path):

@@ -64,10 +64,13 @@ def test_a_hurried_run_goes_on_from_its_starts_also_after_a_break(six_folds):
         mdata.Project(six_folds.root, Impatient()).train(model="retinanet", minutes=0.01, device="cpu")
     (run,) = list_runs(six_folds.root)
     folder = run.folder(six_folds.root)
-    start_steps = read_model_record(folder / "start-of-fold-3").steps
+    start_losses = read_losses(folder / "start-of-fold-3")
     result = mdata.Project(six_folds.root, listener := Listener()).train(model="retinanet", minutes=0.01, device="cpu")
     assert (result.run, result.images) == (run.name, 16)
-    assert not any("share their first" in message for message in listener.heard) and not list(folder.glob("start*"))
-    assert read_model_record(folder / "fold-5").steps == start_steps + len(read_losses(folder / "fold-5"))
+    assert not any("share a start" in message for message in listener.heard) and not list(folder.glob("start*"))
+    record, losses = read_model_record(folder / "fold-5"), read_losses(folder / "fold-5")
+    assert record.shared_steps == len(start_losses) < len(losses) == record.steps
+    assert losses[: record.shared_steps] == start_losses
+    assert "shared their first steps" in result.report.read_text(encoding="utf-8")
     batches_seen = load_file(folder / "fold-5/model.safetensors")["neck.mix.0.1.num_batches_tracked"]
-    assert batches_seen.item() == read_model_record(folder / "fold-5").steps
+    assert batches_seen.item() == record.steps

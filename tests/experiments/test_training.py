@@ -2,6 +2,7 @@ import dataclasses
 import inspect
 import json
 import shutil
+from functools import partial
 from types import SimpleNamespace
 
 import optuna
@@ -62,20 +63,39 @@ def test_holdout_and_final_need_no_folds(project, tmp_path):
         project.train(final=True, epochs=1, name="field")
 
 
-def test_an_interrupted_run_goes_on_with_the_folds_that_are_left(imported):
-    class Impatient(mdata.Reporter):
+def interrupt_training(project, **options):
+    class Impatient(Listener):
         def say(self, message):
             if message.startswith("fold-0"):
                 raise KeyboardInterrupt
+            super().say(message)
 
-    imported.kfold(2)
+    project.kfold(2)
     with pytest.raises(KeyboardInterrupt):
-        mdata.Project(imported.root, Impatient()).train(steps=1)
+        mdata.Project(project.root, listener := Impatient()).train(steps=1, **options)
+    assert "repeat the same command" in listener.heard[-1]
+
+
+def test_an_interrupted_run_goes_on_with_the_folds_that_are_left(imported, photos):
+    interrupt_training(imported)
     assert imported.stats().runs == {"mask-rcnn-1": "unfinished"}
+    for use in (imported.evaluate, partial(imported.evaluate, "mask-rcnn-1"), partial(imported.predict, photos)):
+        with pytest.raises(mdata.MdataError, match="mask-rcnn-1 is unfinished"):
+            use()
     imported = mdata.Project(imported.root, listener := Listener())
-    imported.train(steps=1)
+    assert "The training was short (steps: 1)" in imported.train(steps=1).notes[-1]
     assert "1 of 2 models are done" in listener.heard[0]
     assert [len(run.predictions(imported.root)) for run in list_runs(imported.root)] == [6]
+
+
+def test_a_run_that_cannot_go_on_says_why_and_only_once(imported):
+    interrupt_training(imported, name="first")
+    with pytest.raises(mdata.MdataError, match="first cannot go on, as it began with other options"):
+        imported.train(steps=2, name="first")
+    imported.rename_class("rock", "lump")
+    imported = mdata.Project(imported.root, listener := Listener())
+    imported.train(steps=1, fold=0), imported.train(steps=1, fold=1)
+    assert sum("first cannot go on, as the project has changed" in message for message in listener.heard) == 1
 
 
 def test_runs_with_and_without_copies_compare_under_simulated_dust(imported):
