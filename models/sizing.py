@@ -15,7 +15,7 @@ SMALL_SIDE_PX = 320  # what two cores train quickly
 _MAX_SIDE_PX = 1920
 _SMALL_OBJECT_PX = 11  # a quarter of the objects may be smaller than this on the network's input
 _USUAL_OBJECT_PX = 28  # and half of them smaller than this, which is worth an input of up to:
-_QUICK_SIDE_PX = 640  # what two cores search at the rate of a video
+_QUICK_SIDE_PX = 640  # more would make training and predicting on two cores too slow
 _LEAST_SPREAD_RATIO = 0.6  # of the objects' places, down and across
 _ROUND_LOG_ASPECT = 0.15
 
