@@ -19,7 +19,7 @@ from mdata.history.log import History
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 
 # Says when the command's imports are over, so that a fault hits its work.
-ANNOUNCED = "import sys; from mdata.cli.main import main; import mdata.project, {}; print(flush=True); main()"
+ANNOUNCED = "from mdata.cli.main import main; import mdata.cli.commands, mdata.project, {}; print(flush=True); main()"
 JOB = [
     (["import", "labelme", "photos"], "mdata.editing.importing"),
     (["augment", "--dust", "--mirror"], "mdata.editing.copies"),

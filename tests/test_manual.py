@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 from making import scene, write_image, write_scenes, write_text
-from mdata.cli.main import app
+from mdata.cli.commands import app
 from mdata.demo.job import write_photos
 
 ROOT = Path(__file__).parents[1]

@@ -98,7 +98,7 @@ def test_help_imports_nothing_heavy_and_stats_neither_torch_nor_the_sdk(imported
             ).split()
         )
 
-    assert loaded("import mdata.cli.main").isdisjoint({"numpy", "pymongo", "rich"})
+    assert loaded("import mdata.cli.main, mdata.cli.commands").isdisjoint({"numpy", "pymongo", "rich"})
     assert loaded("import mdata; mdata.Project().stats()").isdisjoint({"torch", "fiftyone", "scipy"})
 
 

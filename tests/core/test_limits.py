@@ -10,7 +10,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 import mdata
-from mdata.cli.main import app
+from mdata.cli.commands import app
 from mdata.core.errors import UsageError
 from mdata.core.limits import LIMITS, check_numbers
 
