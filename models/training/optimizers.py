@@ -15,6 +15,7 @@ from mdata.models.networks.detector import Detector
 _MUON_SIDES = range(32, 257)
 _MUON_RATE = 0.8  # the size of an update's elements, as a share of the learning rate
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_ITERATIONS = 5
 
 
 class Muon(Optimizer):
@@ -52,14 +53,21 @@ def _orthogonal(matrices: Tensor) -> Tensor:
     """A batch of them, each with its singular values brought near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonal(matrices.mT).mT
-    first, second, third = _NEWTON_SCHULZ
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(5):
-        gram = matrices @ matrices.mT
-        matrices = torch.baddbmm(
-            matrices, torch.baddbmm(gram, gram, gram, beta=second, alpha=third), matrices, beta=first
-        )
+    # Iterations taken together are quicker on a wide matrix, but magnify rounding errors beyond what bfloat16 bears.
+    is_wide = matrices.shape[2] >= 2 * matrices.shape[1]
+    together = _ITERATIONS if is_wide and matrices.dtype == torch.float32 else 1
+    for _ in range(_ITERATIONS // together):
+        matrices = _newton_schulz(matrices @ matrices.mT, together) @ matrices
     return matrices
+
+
+def _newton_schulz(gram: Tensor, iterations: int) -> Tensor:
+    """What so many iterations multiply a matrix by, from its Gram matrix alone."""
+    first, second, third = _NEWTON_SCHULZ
+    factor = torch.baddbmm(gram, gram, gram, beta=second, alpha=third)
+    factor.diagonal(dim1=1, dim2=2).add_(first)
+    return factor if iterations == 1 else _newton_schulz(factor @ gram @ factor, iterations - 1) @ factor
 
 
 def _shorter_side(parameter: Tensor) -> int:
