@@ -70,6 +70,11 @@ def plan_pipeline_copy(source: Sample, pipeline: str, seed: int, index: int, fol
     return _planned(source, id_, Warp.from_json(plan["warp"]).size, parameters, folder)
 
 
+def is_untouched(copy: Sample) -> bool:
+    """Whether the pipeline of such a copy chose no step that does anything."""
+    return set(_parameters(copy)["pipeline"]["steps"]) <= {"NoOp"}
+
+
 def plan_pasted_copy(source: Sample, donor: Sample, paste: Paste, order: str, plan: Planner) -> Sample:
     """The object is pasted first, and `plan` then treats the result as it would a photo."""
     scene_id = stable_id(source.id, donor.content, paste.to_json(), order)

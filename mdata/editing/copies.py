@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mdata.augment.copies import Planner, check_disk, make_copies, plan_copy, plan_pipeline_copy
+from mdata.augment.copies import Planner, check_disk, is_untouched, make_copies, plan_copy, plan_pipeline_copy
 from mdata.augment.recipe import Recipe
 from mdata.core.counts import Counts, totals
 from mdata.core.dataset import Dataset
@@ -64,6 +64,11 @@ def augment(
             planned, outdated, notes = [plan(source, n) for source in sources for n in range(copies or 1)], [], []
         made = _new_copies(dataset, planned, folder, reporter, workers)
         change.dataset = dataset.without(outdated).updated(made)
+    if pipeline and not paste and (unchanged := sum(map(is_untouched, made))):
+        notes.append(
+            f"{unchanged:,} of the new copies only repeat their originals, as the pipeline chose no transform. "
+            "Raise its `p` values, or use `OneOf` with `p=1`."
+        )
     hidden = newly_hidden(made, dataset)
     return Augmented(**totals(change.dataset), added=len(made), removed=len(outdated), hidden=hidden, notes=notes)
 

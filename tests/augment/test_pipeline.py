@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -132,6 +133,15 @@ def test_a_yaml_file_runs_no_code(tmp_path):
     with pytest.raises(mdata.MdataError, match="is not a pipeline"):
         read_pipeline(write_text(tmp_path / "p.yaml", text))
     assert not (tmp_path / "made").exists()
+
+
+def test_copies_for_which_no_step_was_chosen_are_counted(imported, tmp_path):
+    (note,) = imported.augment(pipeline=saved(tmp_path, A.InvertImg(p=0.5), A.NoOp()), copies=2).notes
+    dataset = imported.dataset()
+    pairs = [(copy, dataset.source_of(copy)) for copy in dataset.samples if copy.lineage]
+    same = sum(cv2.absdiff(*(cv2.imread(sample.path) for sample in pair)).mean() < 5 for pair in pairs)
+    assert 0 < same < 12 and note.startswith(f"{same} of the new copies only repeat")
+    assert imported.augment(pipeline=saved(tmp_path, A.InvertImg(p=1))).notes == []
 
 
 def test_copies_are_made_again_without_the_file_and_follow_their_sources(imported, photos, tmp_path):
