@@ -171,7 +171,7 @@ def augmented(result: Augmented) -> Iterator[str]:
     if result.hidden:
         yield f"Objects that are now too hidden or cut off to train on, and became ignore regions: {result.hidden:,}."
     yield from totals(result)
-    yield "Next: mdata train, once there are folds (mdata kfold) or a split (mdata split)"
+    yield "Next: mdata train. If you have no folds or split yet, first run mdata kfold or mdata split."
 
 
 def cleared(result: Augmented) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What a training and a search do first: choose the splits, check their images, and tell the time that it takes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from mdata.core.dataset import Dataset, Split
@@ -50,6 +50,7 @@ def check_inputs(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) 
         if split.left_out:
             reporter.say(f"{split.name}: {related}.")
     _note_rare_classes(dataset, chosen, reporter)
+    _note_unseen_classes(dataset, chosen, reporter)
     used = {id_ for split in chosen for id_ in (*split.train_ids, *split.test_ids)}
     check_images([sample for sample in dataset.samples if sample.id in used])
 
@@ -65,6 +66,22 @@ def _note_rare_classes(dataset: Dataset, chosen: Sequence[Split], reporter: Repo
             f"Few of the {len(samples):,} training photos show {listed}, so expect misses. `mdata select 20 --like "
             "CLASS` finds more to label, and `mdata augment --paste CLASS` pastes the objects into other photos."
         )
+
+
+def _note_unseen_classes(dataset: Dataset, chosen: Sequence[Split], reporter: Reporter) -> None:
+    showing = defaultdict(set)
+    for sample in dataset.labelled_originals:
+        for name in set((sample.objects or NO_OBJECTS).targets.labels):
+            showing[name].add(sample.id)
+    unseen = [
+        f"{name} in {split.name}"
+        for name, ids in sorted(showing.items())
+        for split in chosen
+        if ids.isdisjoint(split.train_ids) and not ids.isdisjoint(split.test_ids)
+    ]
+    if unseen:
+        listed = ", ".join(first_few(unseen, 5))
+        reporter.say(f"These score 0, as no training photo shows them: {listed}. Label them in other scenes too.")
 
 
 def about(seconds: float) -> str:

@@ -1,14 +1,16 @@
 """Work that was cut off: the same command goes on with it, or says why it cannot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from mdata.core.errors import MdataError
-from mdata.core.files import held_alone
+from mdata.core.files import held_alone, remove
 from mdata.core.progress import Reporter
 from mdata.runs import Run, list_runs
+
+_UNREPORTED = ".unreported"  # in the folder of a run whose `train` has yet to give its result
 
 
 @contextmanager
@@ -22,12 +24,28 @@ def resumable(folder: Path, what: str, reporter: Reporter) -> Iterator[None]:
             raise
 
 
+@contextmanager
+def finishing(root: Path, runs: Sequence[Run], reporter: Reporter) -> Iterator[list[Run]]:
+    """The trained runs as finished ones. Unless the block ends well, the same command only scores them again."""
+    marks = [run.folder(root) / _UNREPORTED for run in runs]
+    for mark in marks:
+        mark.touch()
+    try:
+        yield [run.finish(root) for run in runs]
+    except KeyboardInterrupt:
+        reporter.say("The training is done. To score it, repeat the same command.")
+        raise
+    for mark in marks:
+        remove(mark)
+
+
 def unfinished_run(root: Path, wanted: Run, name: str | None, reporter: Reporter) -> Run | None:
     """The one that began just as `wanted` would, and has the `name` if that is given."""
     runs = [run for run in list_runs(root) if (run.name == name if name else run.model == wanted.model)]
     for run in runs:
-        if run == replace(wanted, name=run.name, started=run.started, release=run.release):
-            return run
+        same = replace(wanted, name=run.name, started=run.started, release=run.release)
+        if run == same or (run == replace(same, finished=True) and (run.folder(root) / _UNREPORTED).exists()):
+            return same
     if not runs or (last := runs[-1]).finished:
         return None
     has_changed = last.snapshot != wanted.snapshot

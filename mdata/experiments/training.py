@@ -17,7 +17,7 @@ from mdata.experiments.curve import PERCENTS, Curve, check_scored, learning_curv
 from mdata.experiments.evaluating import evaluate
 from mdata.experiments.options import TrainOptions
 from mdata.experiments.preparing import about, check_inputs, choose_splits
-from mdata.experiments.resuming import resumable, unfinished_run
+from mdata.experiments.resuming import finishing, resumable, unfinished_run
 from mdata.experiments.sharing import with_shared_starts
 from mdata.experiments.starting import starting_point, with_backbone_at_hand
 from mdata.experiments.tuning import searched, with_tuned
@@ -76,26 +76,26 @@ class _Wanted(NamedTuple):
 
 def train(repository: Repository, options: TrainOptions) -> Evaluation | FinalRun | Ranking | Curve:
     dataset, snapshot, splits = choose_splits(repository, options)
-    runs = list(_runs(snapshot, dataset, splits, options, repository.reporter))
-    if options.curve:
-        return learning_curve(repository.root, dataset, runs, evaluate(repository, runs[-1].name, lang=options.lang))
-    scored = [
-        FinalRun(run.name, run.model, run.folder(repository.root))
-        if options.final
-        else evaluate(repository, run.name, lang=options.lang)
-        for run in runs
-        if run.finished
-    ]
-    if not scored:
+    trained, diverged = _runs(snapshot, dataset, splits, options, repository.reporter)
+    if not trained:
         raise MdataError("Every model diverged. Check the labels with `mdata audit`, or `--set` a lower learning_rate.")
-    diverged = [run.name for run in runs if not run.finished]
+    with finishing(repository.root, trained, repository.reporter) as runs:
+        if options.curve:
+            last = evaluate(repository, runs[-1].name, lang=options.lang)
+            return learning_curve(repository.root, dataset, runs, last)
+        scored = [
+            FinalRun(run.name, run.model, run.folder(repository.root))
+            if options.final
+            else evaluate(repository, run.name, lang=options.lang)
+            for run in runs
+        ]
     return Ranking.of(scored, diverged) if options.model == "all" else scored[0]
 
 
 def _runs(
     snapshot: Snapshot, dataset: Dataset, splits: Sequence[Split], options: TrainOptions, reporter: Reporter
-) -> Iterator[Run]:
-    """A finished run for each model that was asked for, or for each point of a curve.
+) -> tuple[list[Run], list[str]]:
+    """A trained run for each model that was asked for, or for each point of a curve; and the names of the rest.
 
     Of `all` models, one that diverges stays unfinished, and the others go on.
     """
@@ -113,7 +113,7 @@ def _runs(
         minutes += run_options.minutes or 0
     if len(plans) > 1 and minutes:
         reporter.say(f"{len(plans)} models will train one after another, for {about(60 * minutes)} in all.")
-    diverged = set()
+    diverged = []
     with open_workers(options.ray, reporter) as workers:
         for run, jobs in plans:
             with resumable(run.folder(snapshot.root), f"The run {run.name}", reporter):
@@ -123,9 +123,8 @@ def _runs(
                     if options.model != "all":
                         raise
                     reporter.say(f"{run.name}: {error}")
-                    diverged.add(run.name)
-    for run, _ in plans:
-        yield run if run.name in diverged else run.finish(snapshot.root)
+                    diverged.append(run.name)
+    return [run for run, _ in plans if run.name not in diverged], diverged
 
 
 def _for_models(splits: Sequence[Split], options: TrainOptions, models: Sequence[str]) -> Iterator[_Wanted]:

@@ -2,6 +2,7 @@ import dataclasses
 import inspect
 import json
 import shutil
+import signal
 from functools import partial
 from types import SimpleNamespace
 
@@ -86,6 +87,17 @@ def test_an_interrupted_run_goes_on_with_the_folds_that_are_left(imported, photo
     assert "The training was short (steps: 1)" in imported.train(steps=1).notes[-1]
     assert "1 of 2 models are done" in listener.heard[0]
     assert [len(run.predictions(imported.root)) for run in list_runs(imported.root)] == [6]
+
+
+def test_a_run_that_is_stopped_while_it_is_scored_does_not_train_again(imported, monkeypatch):
+    imported.kfold(2)
+    train = partial(mdata.Project(imported.root, listener := Listener()).train, model="yolov3", steps=1, fold=0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("mdata.experiments.evaluating.write_report", lambda *_: signal.raise_signal(signal.SIGINT))
+        train()
+    assert "repeat the same command" in listener.heard[-1]
+    assert train().report.exists() and "1 of 1 models are done" in listener.heard[-1]
+    assert train().run == "yolov3-2"
 
 
 def test_a_run_that_cannot_go_on_says_why_and_only_once(imported):
@@ -203,6 +215,15 @@ def test_a_rare_class_is_named_before_training(photos, tears, empty):
     assert [message.partition(", so")[0] for message in listener.heard] == [
         f"Few of the {len(shapes)} training photos show hole (2)"
     ]
+
+
+def test_a_scored_class_that_a_fold_never_trains_on_is_named(photos):
+    shapes = [[Shape(name, (0, 0, 9, 9))] for name in ("hole", "tear", "tear")]
+    samples = tuple(sample(str(n), own, (160, 120), photos / "0.jpg") for n, own in enumerate(shapes))
+    ids = tuple(image.id for image in samples)
+    folds = [Split("fold-0", ids[2:], ids[:2]), Split("fold-1", ids[:2], ids[2:])]
+    check_inputs(Dataset(classes={"hole": 1, "tear": 2}).updated(samples), folds, listener := Listener())
+    assert "no training photo shows them: hole in fold-0." in listener.heard[-1]
 
 
 def test_a_search_resumes_keeps_to_its_split_and_hands_on_its_settings(imported):
