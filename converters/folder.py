@@ -23,7 +23,7 @@ from mdata.converters.paths import (
     words_of,
 )
 from mdata.converters.reading import LabelError
-from mdata.core.files import WORK_FOLDER
+from mdata.core.files import UNFINISHED_FILE, WORK_FOLDER
 from mdata.core.images import IMAGE_SUFFIXES
 
 _SKIPPED_FOLDERS = re.compile(rf"\..*|__MACOSX|{WORK_FOLDER}|x-anylabeling-exif-backup|\$RECYCLE\.BIN")
@@ -37,7 +37,8 @@ def walk(folder: str) -> Iterator[str]:
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
-        if real in visited:  # through a link
+        is_part_of_results = parent != folder and UNFINISHED_FILE in names
+        if real in visited or is_part_of_results:  # visited: through a link
             folders.clear()
             continue
         visited.add(real)

@@ -20,6 +20,7 @@ from mdata.converters.yolo_layout import is_class_file, read_class_file
 from mdata.core.collector import collector_paused
 from mdata.core.dataset import Dataset
 from mdata.core.errors import MdataError
+from mdata.core.files import UNFINISHED_FILE
 from mdata.core.geometry import box_ious
 from mdata.core.objects import Objects, Shape
 from mdata.core.sample import Sample
@@ -38,6 +39,8 @@ def read_predictions(path: Path, dataset: Dataset) -> dict[str, Objects]:
     if not path.exists():
         raise MdataError(f"{path} does not exist.")
     if lines := _lines_file(path.resolve()):
+        if lines.with_name(UNFINISHED_FILE).exists():
+            raise MdataError(f"{lines} is not complete. Run its `mdata predict` to the end.")
         predictions = _read_lines(lines, dataset)
     elif path.suffix.lower() == ".json":
         predictions = _read_coco(path, dataset)

@@ -17,6 +17,7 @@ from mdata.core.progress import Reporter
 
 PROJECT_FILE = "mdata.toml"
 WORK_FOLDER = "mdata-work"
+UNFINISHED_FILE = "MDATA-UNFINISHED.txt"  # in a folder of results, until they are complete
 PATIENCE_S = 5.0  # for another program to close a file
 
 

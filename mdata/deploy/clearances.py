@@ -11,8 +11,8 @@ from mdata.converters.reading import Problem
 from mdata.core.files import write_atomically
 from mdata.core.objects import NO_OBJECTS
 from mdata.core.sample import Sample
+from mdata.deploy.output import output_folder
 from mdata.deploy.pictures import pictures_to_measure
-from mdata.deploy.sources import output_folder
 from mdata.editing.classes import require_classes
 from mdata.history.repository import Repository
 from mdata.measure.clearance import SAFE, UNKNOWN, VERDICTS, Clearance
@@ -50,14 +50,18 @@ def measure_clearance(
     out: str | Path | None = None,
 ) -> Clearances:
     rule = Clearance(moving, fixed, least, most, mm_per_pixel, above)
-    folder = output_folder(repository.root, out, "measurements")
-    pictures = pictures_to_measure(repository, source, run, side, videos=True)
-    require_classes([moving, fixed], pictures.classes)
-    for note in pictures.notes:
-        repository.reporter.say(note)
-    return clearances(
-        pictures.samples, rule, pictures.dataset.by_id if run and pictures.dataset else None, folder, pictures.problems
-    )
+    with output_folder(repository, out, "measurements", source) as folder:
+        pictures = pictures_to_measure(repository, source, run, side, videos=True)
+        require_classes([moving, fixed], pictures.classes)
+        for note in pictures.notes:
+            repository.reporter.say(note)
+        return clearances(
+            pictures.samples,
+            rule,
+            pictures.dataset.by_id if run and pictures.dataset else None,
+            folder,
+            pictures.problems,
+        )
 
 
 def clearances(

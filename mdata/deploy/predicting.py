@@ -26,7 +26,8 @@ from mdata.core.objects import NO_OBJECTS, Objects
 from mdata.core.parallel import map_threads
 from mdata.core.sample import Sample
 from mdata.deploy.choosing import default_run, is_onnx, open_predictor
-from mdata.deploy.sources import Sources, output_folder
+from mdata.deploy.output import output_folder
+from mdata.deploy.sources import Sources
 from mdata.history.repository import Repository
 from mdata.inference.alarms import Alarms, Event, Sighting, parse_rules
 from mdata.inference.recording import recording
@@ -72,7 +73,6 @@ class PredictionWriter:
             raise UsageError("--format is for photos. For frames, use `mdata import video` and `mdata prelabel`.")
         rules, started = parse_rules(alarms, self.card.classes), time.perf_counter()
         watchers = [Alarms(rules, zone) for _ in self.sources.videos]
-        self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / LINES_FILE).open("wb") as lines:
             photos = [sample if labels else None for sample in self._photos(lines)]
             clips = [self._clip(*pair, fps, lines) for pair in zip(self.sources.videos, watchers, strict=True)]
@@ -192,7 +192,7 @@ def predict(
 ) -> Predicted:
 
     sources = Sources(source, repository.reporter)
-    folder = output_folder(repository.root, out, "predictions")
-    predictor = open_predictor(repository.root, run, pretrained, threshold, side, repository.reporter)
-    run_id = None if pretrained or is_onnx(run) else default_run(repository.root, str(run) if run else None).id
-    return PredictionWriter(sources, predictor, folder, draw, run_id).run(format, alarms, zone, fps)
+    with output_folder(repository, out, "predictions", source) as folder:
+        predictor = open_predictor(repository.root, run, pretrained, threshold, side, repository.reporter)
+        run_id = None if pretrained or is_onnx(run) else default_run(repository.root, str(run) if run else None).id
+        return PredictionWriter(sources, predictor, folder, draw, run_id).run(format, alarms, zone, fps)

@@ -18,8 +18,8 @@ from mdata.core.objects import Objects
 from mdata.core.sample import Sample
 from mdata.curate.keys import key_reader
 from mdata.deploy.outlining import is_by_sam, photos_to_size
+from mdata.deploy.output import output_folder
 from mdata.deploy.pictures import Pictures, pictures_to_measure
-from mdata.deploy.sources import output_folder
 from mdata.editing.classes import require_classes
 from mdata.history.repository import Repository
 from mdata.measure import wording
@@ -93,48 +93,48 @@ def measure_rocks(
     method = Method(scale, tuple(rocks), marker, size, weighting, oversize_mm, tuple(sorted(bins_mm)), factor)
     language = choose_language(lang)
     sieving = Sieving.read(Path(sieve).expanduser()) if sieve else None
-    folder = output_folder(repository.root, out, "measurements")
-    if photos is None:
-        pictures = pictures_to_measure(repository, None, run, side, videos=False)
-    else:
-        key_reader(Dataset(), by)  # a mistake in it must not wait for the outlines
-        pictures = photos_to_size(repository, photos, run, side, sam, [rocks[0], marker], folder)
-    blast_of = key_reader(pictures.dataset or Dataset(), by)
-    survey = _survey(pictures, method, fines_by_origin=fines is None and not sieve and run is None)
-    calibration = calibrate(survey, sieving) if sieving else None
-    if calibration:
-        survey.method = replace(survey.method, fines=calibration.fines)
-    blasts = _blasts(survey.photos, blast_of)
-    total = figures_of(survey, tr("all photos"), range(len(survey.photos)))
-    source = Path(photos).expanduser().resolve() if photos else repository.root
-    origin = pictures.origin
-    if not run and not pictures.saved_outlines and any(map(is_by_sam, survey.photos)):
-        origin = tr("{origin}; drafted by SAM 2.1, and model-labelled unless corrected", origin=origin)
-    marker_notes = wording.unchecked_markers(survey) if pictures.is_predicted else ()
-    report = BlastReport(
-        name=name or source.name,
-        survey=survey,
-        blasts=blasts,
-        total=total,
-        by_blast=[
-            replace(total, name=blast) if len(blasts) == 1 else figures_of(survey, blast, numbers)
-            for blast, numbers in blasts.items()
-        ],
-        by_photo=[figures_of(survey, photo.name, [number]) for number, photo in enumerate(survey.photos)],
-        headline=list(wording.headline(total, survey.method, calibration)),
-        notes=[*pictures.notes, *wording.notes(survey, total, calibration), *marker_notes],
-        unread=[(problem.file.name, problem.message) for problem in pictures.problems],
-        facts={
-            tr("date"): f"{datetime.now():%Y-%m-%d %H:%M}",
-            tr("from"): str(source),
-            tr("outlines"): origin,
-            tr("scale"): scale.in_words(),
-            tr("sized"): tr("{rocks:,} rocks; photos: {photos:,}", rocks=total.rocks, photos=total.photos),
-            tr("versions"): f"mdata {version('mdata')}",
-        },
-        sieving=sieving,
-    )
-    file = report.write(folder, drawings, language)
+    with output_folder(repository, out, "measurements", photos) as folder:
+        if photos is None:
+            pictures = pictures_to_measure(repository, None, run, side, videos=False)
+        else:
+            key_reader(Dataset(), by)  # a mistake in it must not wait for the outlines
+            pictures = photos_to_size(repository, photos, run, side, sam, [rocks[0], marker], folder)
+        blast_of = key_reader(pictures.dataset or Dataset(), by)
+        survey = _survey(pictures, method, fines_by_origin=fines is None and not sieve and run is None)
+        calibration = calibrate(survey, sieving) if sieving else None
+        if calibration:
+            survey.method = replace(survey.method, fines=calibration.fines)
+        blasts = _blasts(survey.photos, blast_of)
+        total = figures_of(survey, tr("all photos"), range(len(survey.photos)))
+        source = Path(photos).expanduser().resolve() if photos else repository.root
+        origin = pictures.origin
+        if not run and not pictures.saved_outlines and any(map(is_by_sam, survey.photos)):
+            origin = tr("{origin}; drafted by SAM 2.1, and model-labelled unless corrected", origin=origin)
+        marker_notes = wording.unchecked_markers(survey) if pictures.is_predicted else ()
+        report = BlastReport(
+            name=name or source.name,
+            survey=survey,
+            blasts=blasts,
+            total=total,
+            by_blast=[
+                replace(total, name=blast) if len(blasts) == 1 else figures_of(survey, blast, numbers)
+                for blast, numbers in blasts.items()
+            ],
+            by_photo=[figures_of(survey, photo.name, [number]) for number, photo in enumerate(survey.photos)],
+            headline=list(wording.headline(total, survey.method, calibration)),
+            notes=[*pictures.notes, *wording.notes(survey, total, calibration), *marker_notes],
+            unread=[(problem.file.name, problem.message) for problem in pictures.problems],
+            facts={
+                tr("date"): f"{datetime.now():%Y-%m-%d %H:%M}",
+                tr("from"): str(source),
+                tr("outlines"): origin,
+                tr("scale"): scale.in_words(),
+                tr("sized"): tr("{rocks:,} rocks; photos: {photos:,}", rocks=total.rocks, photos=total.photos),
+                tr("versions"): f"mdata {version('mdata')}",
+            },
+            sieving=sieving,
+        )
+        file = report.write(folder, drawings, language)
     if pictures.dataset:
         _store(repository, pictures.dataset, survey, report.by_photo)
     return RockSizes(

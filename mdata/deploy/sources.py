@@ -1,17 +1,14 @@
 """New photos and video, run through a detector one picture at a time."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from mdata.converters.folder import Folder
 from mdata.converters.reading import Problem
 from mdata.converters.video import VIDEO_SUFFIXES, VideoError, read_frames
 from mdata.core.errors import MdataError
-from mdata.core.files import WORK_FOLDER
 from mdata.core.ids import stable_id
 from mdata.core.images import ImageError, Pixels, read_header
 from mdata.core.parallel import map_threads
@@ -89,15 +86,3 @@ class Sources:
                 f"`--side {sides[0]}` treats every photo as the usual view, and `--side {side}` for such a wide one."
             )
         return replace(sample, objects=objects), pixels
-
-
-def output_folder(root: Path, out: str | Path | None, kind: str) -> Path:
-    """An empty folder, so that nothing is ever written over: the user's choice, or the next of its kind."""
-    if out is None:
-        parent = root / WORK_FOLDER / kind
-        numbered = (parent / str(number) for number in count(1))
-        return next(folder for folder in numbered if not folder.exists())
-    folder = Path(out).expanduser().resolve()
-    if folder.exists() and (folder.is_file() or os.listdir(folder)):
-        raise MdataError(f"{folder} is not an empty folder. Give --out a new one.")
-    return folder

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import mdata
-from making import edit_json, run_mdata, write_scenes
+from making import edit_json, run_mdata, write_scenes, write_text
 
 
 def test_labelme_files_are_measured_with_no_project_and_the_report_names_what_is_missing(tmp_path):
@@ -22,6 +22,12 @@ def test_labelme_files_are_measured_with_no_project_and_the_report_names_what_is
     for words in ("Rock sizes: blast 7", "From 1 of 3 photos", "1.jpg: it has no marker", "could not be read", "px at"):
         assert words in page
     assert not (tmp_path / "mdata-work").exists()
+
+
+def test_what_a_stopped_measurement_left_among_the_photos_is_not_measured(tmp_path):
+    photos = write_scenes(tmp_path / "blast", 3)
+    write_scenes(photos / "out/labelme", 2), write_text(photos / "out/MDATA-UNFINISHED.txt", "")
+    assert mdata.Project(tmp_path).measure_rocks(photos, mm_per_pixel=1, out=photos / "out").photos == 3
 
 
 def test_a_chinese_report_says_in_chinese_why_a_file_is_missing(project, tmp_path):
