@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pymongo
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import mdata.models  # before any test imports torch
@@ -76,14 +78,17 @@ def imported(project, photos):
 
 
 @pytest.fixture(scope="session")
-def model_folder(database, tmp_path_factory):
+def model_folder(database, tmp_path_factory, worker_id):
     """A project with a run that has learned the scenes of `making`. Tests change nothing in its labels."""
-    folder = tmp_path_factory.mktemp("trained")
-    project = mdata.Project(folder)
-    project.import_("labelme", write_scenes(folder / "photos", 24))
-    project.kfold(3)
-    project.train(fold=0, steps=110, name="outlines")
-    return folder
+    own = tmp_path_factory.getbasetemp()
+    first = (own if worker_id == "master" else own.parent) / "trained"  # all test processes copy one training
+    with FileLock(first.with_suffix(".lock")):
+        if not first.exists():
+            project = mdata.Project(write_scenes(first / "photos", 24).parent)
+            project.import_("labelme", first / "photos")
+            project.kfold(3)
+            project.train(fold=0, steps=110, name="outlines")
+        return shutil.copytree(first, tmp_path_factory.mktemp("copy") / "trained")
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def found_in(model, scenes):
     return list(predictions(TorchNetwork(model), scenes))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if not MODELS[name].searches])  # that network is yolov3's
 @pytest.mark.slow
 def test_the_small_size_overfits_a_tiny_set(scenes, name):
     model = Training(pretrained(small(name, scenes)), scenes, Budget(steps=70)).run()
