@@ -58,11 +58,12 @@ def load_model(file: Path) -> Detector:
     return build(msgspec.json.decode(notes["config"], type=ModelConfig), file).eval()
 
 
-def backbone_in(file: Path) -> Settings:
-    """The settings that a small model needs to start from this file."""
+def settings_for(file: Path, model: str) -> Settings:
+    """Those that a small `model` needs to start from this file."""
     if file.suffix == ".safetensors" and "config" in (notes := _notes(file)):
         config = msgspec.json.decode(notes["config"], type=ModelConfig)
-        return {"backbone": config.backbone, "depths": config.depths}
+        levels = {"fine_level": config.fine_level} if config.model == model else {}
+        return {"backbone": config.backbone, "depths": config.depths, **levels}
     return CONVNEXT if "stem.0.weight" in _read(file) else SLIM_RESNET
 
 

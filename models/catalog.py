@@ -1,16 +1,17 @@
 """The table of detectors. Each row states only what differs from the defaults of `ModelConfig`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from mdata.core.errors import MdataError
+from mdata.core.errors import MdataError, UsageError
 from mdata.core.sample import Sample
-from mdata.models.config import ModelConfig, Size
+from mdata.models.config import ANCHORS_PER_LEVEL, ModelConfig, Size
 from mdata.models.networks.detector import Detector
 from mdata.models.networks.mask_rcnn import MaskRcnn
 from mdata.models.networks.retinanet import RetinaNet
 from mdata.models.networks.yolo import Yolo
-from mdata.models.sizing import SMALL_SIDE_PX, fitted_sizes, has_no_direction
+from mdata.models.sizing import SMALL_SIDE_PX, fitted_sizes, has_no_direction, has_small_objects
 
 Settings = Mapping[str, Any]
 
@@ -74,9 +75,21 @@ def fit_config(
     row = MODELS[model]
     usual_side_px = row.paper.side_px if size == "paper" else SMALL_SIDE_PX
     sized = row.paper.settings if size == "paper" else _small_settings(row, training, settings)
-    config = ModelConfig(model, size, tuple(classes), seed=seed, **fitted_sizes(training, usual_side_px))
+    fitted = partial(fitted_sizes, training, usual_side_px, fine_level=_has_fine_level(row, size, training, settings))
+    config = ModelConfig(model, size, tuple(classes), seed=seed, **fitted())
     config = config.changed({**sized, **row.idea, **({"depths": None} if "backbone" in settings else {}), **settings})
-    return config.changed({**fitted_sizes(training, usual_side_px, config.longest_side_px), **settings})
+    config = config.changed({**fitted(config.longest_side_px), **settings})
+    if len(config.anchors_wh) != (anchors := ANCHORS_PER_LEVEL * len(config.strides)):
+        raise UsageError(f"anchors_wh needs {anchors} pairs: {ANCHORS_PER_LEVEL} for each level.")
+    return config
+
+
+def _has_fine_level(row: Model, size: Size, training: Sequence[Sample], settings: Settings) -> bool:
+    if row.network is not RetinaNet or size == "paper":
+        if settings.get("fine_level"):
+            raise UsageError("fine_level is only for the small retinanet.")
+        return False
+    return bool(settings.get("fine_level", "anchors_wh" not in settings and has_small_objects(training)))
 
 
 def _small_settings(row: Model, training: Sequence[Sample], settings: Settings) -> Settings:

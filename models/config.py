@@ -9,6 +9,7 @@ import msgspec
 from mdata.core.errors import UsageError
 
 STRIDES = (8, 16, 32)
+FINE_STRIDES = (4, *STRIDES)
 ANCHORS_PER_LEVEL = 3
 
 Size = Literal["small", "paper"]
@@ -39,7 +40,7 @@ class ModelConfig:
     classes: tuple[str, ...]
     longest_side_px: Side  # images are shrunk to this, never enlarged
     tile_px: tuple[Side, Side]  # width, height; training sees pieces of this size, prediction whole images
-    anchors_wh: Annotated[tuple[tuple[Positive, Positive], ...], msgspec.Meta(min_length=9, max_length=9)]
+    anchors_wh: Annotated[tuple[tuple[Positive, Positive], ...], msgspec.Meta(min_length=9, max_length=12)]
     max_objects: Count  # per image; follows the most crowded training image
     photo_side_px: Count  # the usual longest side of the training images
     seed: int = 0
@@ -56,6 +57,7 @@ class ModelConfig:
     pretrained: bool = True
     dense_links: bool = False  # YOLO's
     cascade: bool = True  # Mask R-CNN's proposals
+    fine_level: bool = False  # the small RetinaNet's: also a level of stride 4, for small objects
     focal_alpha: Share = 0.75
     focal_gamma: Annotated[float, msgspec.Meta(ge=0, le=10)] = 2.0
     objectness_weight: Positive | None = None  # YOLO's; None follows gamma
@@ -69,6 +71,11 @@ class ModelConfig:
     weight_decay: Share = 0.05
     warm_up_steps: Count = 25
     drops: tuple[Share, ...] = ()  # shares of the run at which the rate falls to a tenth; none for an even decay
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """Of the levels that `anchors_wh` is for."""
+        return FINE_STRIDES if self.fine_level else STRIDES
 
     def changed(self, settings: Mapping[str, Any]) -> ModelConfig:
         """With a user's settings, checked."""

@@ -9,7 +9,7 @@ from mdata.core.errors import MdataError, UsageError
 from mdata.core.progress import Reporter
 from mdata.curate.seen import would_leak
 from mdata.experiments.options import TrainOptions
-from mdata.models.building import backbone_in, seen_by
+from mdata.models.building import seen_by, settings_for
 from mdata.models.catalog import CONVNEXT, MODELS, SLIM_RESNET
 from mdata.models.config import ModelConfig
 from mdata.models.weights import COCO_RETINANET, Pretrained
@@ -23,13 +23,14 @@ class Start(NamedTuple):
 
 
 def starting_point(options: TrainOptions, root: Path, dataset: Dataset, split: Split, reporter: Reporter) -> Start:
-    """A small model takes the backbone of the `--weights`, unless the settings name one."""
+    """A small model takes the backbone and the levels of the `--weights`, unless the settings name a backbone."""
     config, settings = options.config(dataset, split, str(options.model)), options.settings or {}
     has_choice = options.size == "small" and settings.keys().isdisjoint(("backbone", "depths"))
     if options.weights is not None:
         file, seen = _named_weights(options.weights, root, dataset, split, config, reporter)
         if has_choice:
-            config = replace(options, settings={**backbone_in(file), **settings}).config(dataset, split, config.model)
+            fitting = {**settings_for(file, config.model), **settings}
+            config = replace(options, settings=fitting).config(dataset, split, config.model)
         return Start(config, file, seen)
     try:
         weights = Pretrained.backbone(config.backbone).provide(reporter) if config.pretrained else None

@@ -30,11 +30,11 @@ def sizes_by_level(sizes_wh: tuple[tuple[float, float], ...]) -> LevelAnchors:
     return tuple(sizes_wh[start : start + ANCHORS_PER_LEVEL] for start in range(0, len(sizes_wh), ANCHORS_PER_LEVEL))
 
 
-def anchor_grid(maps: list[Tensor], sizes: LevelAnchors, *, centred: bool = True) -> Anchors:
-    """For maps of stride 8, 16 and so on. Anchors lie at the centres of the cells, or else at their corners."""
+def anchor_grid(maps: list[Tensor], sizes: LevelAnchors, *, centred: bool = True, finest: int = STRIDES[0]) -> Anchors:
+    """For maps of stride `finest`, twice that and so on. Anchors lie at the cells' centres, or else their corners."""
     rows, device = [], maps[0].device
     for level, (features, cell_sizes) in enumerate(zip(maps, sizes, strict=True)):
-        stride = STRIDES[0] * 2**level
+        stride = finest * 2**level
         ys, xs = ((torch.arange(count, device=device) + 0.5 * centred) * stride for count in features.shape[2:])
         widths, heights = torch.tensor(cell_sizes, dtype=torch.float32, device=device).unbind(1)
         zeros = 0 * (ys[:, None, None] + xs[:, None] + widths)  # (rows, columns, anchors)

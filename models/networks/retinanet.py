@@ -26,7 +26,7 @@ class RetinaNet(Detector):
     def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
         super().__init__(config, backbone)
         self.is_paper = config.size == "paper"
-        channels, width = backbone.channels[-3:], 256 if self.is_paper else 64
+        channels, width = backbone.channels[-len(config.strides) :], 256 if self.is_paper else 64
         self.neck = FeaturePyramid(channels, width, coarser=True) if self.is_paper else NarrowPyramid(channels, width)
         self.sizes = _COCO_ANCHORS if self.is_paper else sizes_by_level(config.anchors_wh)
         depth, anchors = 4 if self.is_paper else 1, len(self.sizes[0])
@@ -35,8 +35,8 @@ class RetinaNet(Detector):
 
     def forward(self, pixels: Tensor) -> tuple[Anchors, Tensor, Tensor]:
         """The anchors, and for each image and anchor its box and class logits."""
-        maps = self.neck(self.backbone.levels(pixels, 3))
-        anchors = anchor_grid(maps, self.sizes, centred=not self.is_paper)
+        maps = self.neck(self.backbone.levels(pixels, len(self.config.strides)))
+        anchors = anchor_grid(maps, self.sizes, centred=not self.is_paper, finest=self.config.strides[0])
         offsets = flatten_levels([self.box_tower(level) for level in maps], 4)
         logits = flatten_levels([self.class_tower(level) for level in maps], len(self.config.classes))
         return anchors, anchors.boxes(offsets if self.is_paper else 0.25 * offsets), logits

@@ -200,6 +200,15 @@ def test_a_box_model_takes_the_backbone_of_its_weights_or_the_one_that_is_at_han
     assert any("convnext_atto.d2_in1k.safetensors" in message for message in listener.heard)
 
 
+def test_only_a_retinanet_takes_the_finer_level_of_its_weights(imported):
+    def has_it(model, **options):
+        folder = imported.train(model=model, final=True, steps=1, **options).folder
+        return read_model_record(folder / "final").config["fine_level"]
+
+    assert has_it("retinanet", name="first", settings={"fine_level": True})
+    assert [has_it(model, weights="first") for model in ("retinanet", "yolov3")] == [True, False]
+
+
 @pytest.mark.parametrize(("images", "folds", "minutes"), [(50, 1, 5), (200, 10, 8), (900, 3, 15), (900, 10, 20)])
 def test_the_usual_budget_grows_with_the_set(images, folds, minutes):
     ids = tuple(map(str, range(images)))

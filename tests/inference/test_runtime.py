@@ -23,7 +23,7 @@ from mdata.models.weights import Pretrained
 @pytest.mark.parametrize("name", ["yolov3-dense", "retinanet", "mask-rcnn"])  # the other YOLOs are parts of the first
 def test_both_runtimes_find_what_torch_finds_at_any_size(tmp_path, name):
     scenes = numbered(read("labelme", write_scenes(tmp_path / "scenes", 4)))
-    config = fit_config(name, "small", ["rock", "marker"], scenes, 0, {})
+    config = fit_config(name, "small", ["rock", "marker"], scenes, 0, {"fine_level": name == "retinanet"})
     model = Training(
         build(config, Pretrained.backbone(config.backbone).provide(SILENT)), scenes, Budget(steps=50)
     ).run()

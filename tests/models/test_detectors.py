@@ -128,9 +128,27 @@ def test_small_objects_in_large_photos_get_a_larger_input_and_tiles():
     assert (config.longest_side_px, config.tile_px) == (736, (320, 320))
 
 
-def test_objects_that_are_mostly_small_get_an_input_that_still_runs_at_the_rate_of_a_video():
-    sides = [small("retinanet", [sample("a", [Shape("rock", (0, 0, n, n))], (1280, 720))]) for n in (200, 80, 30)]
-    assert [config.longest_side_px for config in sides] == [320, 448, 640]
+def frames_with(object_px):
+    return [sample("a", [Shape("rock", (0, 0, object_px, object_px))], (1280, 720))]
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"), [("yolov3", [(320, 8), (448, 8), (640, 8)]), ("retinanet", [(320, 8), (448, 8), (448, 4)])]
+)
+def test_objects_that_are_mostly_small_get_a_larger_input_or_a_finer_level(name, wanted):
+    configs = [small(name, frames_with(object_px)) for object_px in (200, 80, 40)]
+    assert [(config.longest_side_px, config.strides[0]) for config in configs] == wanted
+
+
+def test_the_finer_level_gives_way_to_the_users_settings():
+    nine = [[10, 10]] * 9
+    for settings in ({"fine_level": False}, {"anchors_wh": nine}):
+        config = small("retinanet", frames_with(40), **settings)
+        assert (config.longest_side_px, config.strides, len(config.anchors_wh)) == (640, (8, 16, 32), 9)
+    with pytest.raises(MdataError, match="needs 12 pairs"):
+        small("retinanet", frames_with(40), fine_level=True, anchors_wh=nine)
+    with pytest.raises(MdataError, match="only for the small retinanet"):
+        small("yolov3", frames_with(40), fine_level=True)
 
 
 def test_images_are_turned_only_where_the_labels_show_no_direction():
